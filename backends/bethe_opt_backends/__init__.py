@@ -1,0 +1,1 @@
+"""The built-in backends. Each sees a discrete energy and nothing else."""

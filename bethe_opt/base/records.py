@@ -1,0 +1,66 @@
+"""Strict JSON, and files that are written whole or not at all."""
+
+import dataclasses
+import json
+import math
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from bethe_opt.base.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def to_json(record: Mapping[str, object]) -> str:
+    """One line of strict JSON, in which infinite values are null.
+
+    A record that has no `format_version` of its own is in its first version.
+    """
+    return json.dumps(_plain({"format_version": 1, **record}), allow_nan=False)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        finite = value.dtype.kind in "biuf" and np.isfinite(value).all()
+        return value.tolist() if finite else _plain(value.tolist())
+    if dataclasses.is_dataclass(value):
+        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse an output that is an input or has no folder; call it before long work, too."""
+    target = Path(path)
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {target}: there is no folder {target.parent}")
+    for source in inputs:
+        if target.exists() and os.path.exists(source) and target.samefile(source):
+            raise InputError(f"cannot write {target}: it is one of the inputs")
+
+
+@contextmanager
+def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+    """Yield a draft to write, with the same suffixes. It replaces `path` only if all goes well."""
+    check_output(path, inputs)
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {path}: it is not an ordinary file")
+    draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{Path(path).name}")
+    try:
+        yield draft
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,74 @@
+"""The token that tells long work when to give up."""
+
+import math
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Literal
+
+import psutil
+
+from bethe_opt.base.clock import clock
+from bethe_opt.base.errors import InputError
+
+
+class Stop:
+    """Call it to learn whether to stop. It also carries the memory that a run may allocate.
+
+    `time_limit` is in seconds from now, or None. `memory_limit` is in bytes; by default it is half
+    of what the machine has free.
+    """
+
+    def __init__(self, time_limit: float | None = None, memory_limit: float | None = None) -> None:
+        if time_limit is not None and not (isinstance(time_limit, Real) and time_limit >= 0):
+            raise InputError(f"time_limit must be 0 or more seconds, or None, not {time_limit!r}")
+        if memory_limit is not None and not (isinstance(memory_limit, Real) and memory_limit > 0):
+            raise InputError(f"memory_limit must be a positive size in bytes, not {memory_limit!r}")
+        self.time_limit = math.inf if time_limit is None else time_limit
+        self.memory_limit = memory_limit or psutil.virtual_memory().available / 2
+        self.interrupted = False
+        self._began = clock.now()
+
+    def __call__(self) -> bool:
+        return self.interrupted or self.remaining <= 0
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since the token was made, leaving out compilation and imports."""
+        return clock.now() - self._began
+
+    @property
+    def remaining(self) -> float:
+        """Seconds left; infinite without a time limit."""
+        return max(0.0, self.time_limit - self.elapsed)
+
+    @property
+    def reason(self) -> Literal["interrupted", "time_limit"] | None:
+        return "interrupted" if self.interrupted else "time_limit" if self() else None
+
+    @contextmanager
+    def on_ctrl_c(self) -> Iterator[None]:
+        """Make Ctrl-C set this token, so that work ends between steps with its proofs intact.
+
+        A second Ctrl-C raises at once. Other threads, and programs with a handler of their own,
+        are left as they are.
+        """
+
+        def interrupt(*_: object) -> None:
+            if self.interrupted:
+                raise KeyboardInterrupt
+            self.interrupted = True
+
+        ours = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        )
+        if ours:
+            signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            if ours:
+                signal.signal(signal.SIGINT, signal.default_int_handler)

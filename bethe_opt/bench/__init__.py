@@ -1,0 +1,1 @@
+"""Sweeps that compare backends, and their reports."""

@@ -1,0 +1,66 @@
+"""The command line. Each command is the function `command` in the module of its name."""
+
+import logging
+import sys
+from importlib import import_module
+
+import click
+
+from bethe_opt.base.errors import BetheOptError, InputError
+from bethe_opt.cli.common import Exit
+
+COMMANDS = [
+    "solve",
+    "inspect",
+    "backends",
+    "mesh",
+    "export",
+    "map",
+    "estimate",
+    "audit",
+    "generate",
+    "compare",
+    "report",
+]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="bethe-opt", prog_name="bethe-opt")
+def _program() -> None:
+    """Proven bounds on log Z_B, the global optimum of the Bethe approximation."""
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit status. A refusal is one line on standard error."""
+    notices = logging.getLogger("bethe_opt.kernels")
+    notices.setLevel(logging.INFO)
+    notices.handlers = [logging.StreamHandler(sys.stderr)]
+    try:
+        return int(_program.main(arguments, "bethe-opt", standalone_mode=False) or Exit.DONE)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return Exit.BAD_INPUT
+    except click.ClickException as error:
+        return _fail(error.format_message(), Exit.BAD_INPUT)
+    except InputError as error:
+        return _fail(str(error), Exit.BAD_INPUT)
+    except BetheOptError as error:
+        return _fail(str(error), Exit.FAULT)
+    except click.Abort:
+        return _fail("interrupted", Exit.INTERRUPTED)
+
+
+def _fail(cause: str, status: Exit) -> int:
+    click.echo(f"bethe-opt: {' '.join(cause.split())}", err=True)
+    return status

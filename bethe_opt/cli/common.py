@@ -1,0 +1,70 @@
+"""What the commands share: exit statuses, options and JSON output.
+
+Command modules import numpy, numba and the solver inside their functions, so that help is instant.
+"""
+
+from collections.abc import Mapping
+from enum import IntEnum
+
+import click
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAULT = 1
+    BAD_INPUT = 2
+    UNFINISHED = 3
+    INTERRUPTED = 130
+
+
+def seconds(text: str) -> float | None:
+    return None if text.lower() == "none" else float(text)
+
+
+def size(text: str) -> float:
+    from bethe_opt.base.sizes import parse_bytes
+
+    return parse_bytes(text)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+eps_option = click.option(
+    "--eps", type=float, default=1e-3, show_default=True, help="The width to reach, in nats."
+)
+backend_option = click.option(
+    "--backend",
+    default="auto",
+    show_default=True,
+    help="The discrete solver: NAME, NAME:key=value,... or module:Class.",
+)
+mesh_option = click.option(
+    "--mesh",
+    metavar="NAME",
+    help="chord (the default), grad-simple, grad-minsum, grad-adaptive-simple, "
+    "grad-adaptive-minsum, curv-orig or curv-new.",
+)
+bounds_option = click.option(
+    "--bounds", default="mk", show_default=True, metavar="mk|bbp|none", help="The first box."
+)
+time_limit_option = click.option(
+    "--time-limit",
+    type=seconds,
+    default="60",
+    show_default=True,
+    metavar="SECONDS|none",
+    help="Counted without start-up and compilation.",
+)
+memory_limit_option = click.option(
+    "--memory-limit",
+    type=size,
+    metavar="SIZE",
+    help="Such as 500MB or 2GB.  [default: half the free memory]",
+)
+seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+threads_option = click.option("--threads", type=click.IntRange(min=1), default=1, show_default=True)
+
+
+def print_json(record: Mapping[str, object]) -> None:
+    from bethe_opt.base.records import to_json
+
+    click.echo(to_json(record))

@@ -1,0 +1,1 @@
+"""Discrete energies and the backends that minimise them. Nothing here knows of Bethe."""

@@ -1,0 +1,88 @@
+"""The interface between the search and a discrete solver."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+from bethe_opt.base.arrays import Floats, Ints
+from bethe_opt.base.stop import Stop
+from bethe_opt.energy.energy import Energy, Shape
+
+AnswerStatus = Literal["optimal", "feasible", "infeasible", "unknown"]
+
+
+class Persistent(NamedTuple):
+    """Some labelling with low <= labels <= high is within `error` of the least energy."""
+
+    low: Ints
+    high: Ints
+    error: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """What a backend found and proved. Every bound has the backend's own rounding charged to it."""
+
+    status: AnswerStatus
+    """`optimal`: the labelling is within the gap of the least energy, or as near as the backend's
+    precision can show. `feasible`: a labelling, no more. `infeasible`: all labellings are
+    forbidden. `unknown`: none was found."""
+    labels: Ints | None = None
+    lower_bound: float = -math.inf
+    """No labelling has less energy."""
+    label_bounds: Floats | None = None
+    """Packed as `Energy.unary_costs`: no labelling that uses the label has less energy."""
+    persistent: Persistent | None = None
+    state: object = None
+    """Whatever would speed up a call on a similar energy. It comes back, unread, in a Start."""
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """Hints for one call. A backend may ignore them all, and its bounds must hold whatever they are."""
+
+    labels: Ints | None = None
+    """A good labelling."""
+    state: object = None
+    """An earlier Answer's state, for an energy with the same variables and edges. Other calls may
+    share it, so do not change it."""
+    old_labels: Ints | None = None
+    """With `state`, packed as `Energy.unary_costs`: the label of the same variable in the earlier
+    energy that each label is most like."""
+    cutoff: float = math.inf
+    """Energies above this are of no interest: the call may end once its bound is within the gap of
+    the cutoff, and no bound need be raised beyond it."""
+    effort: float = math.inf
+    """About how many table entries an iterative backend should visit before it answers. Work is
+    counted in place of seconds so that runs repeat."""
+
+
+class Backend(ABC):
+    """A discrete solver. Options are keyword arguments of the constructor; calls share no state."""
+
+    accepts: ClassVar[str] = "any energy"
+    proves: ClassVar[str] = "nothing"
+    licence: ClassVar[str] = "not stated"
+    requires: ClassVar[tuple[str, ...]] = ()
+    """Modules that `solve` imports. The registry checks for them, and loads them off the clock."""
+    extra: ClassVar[str | None] = None
+    """The extra of bethe-opt that installs them."""
+
+    def __init__(self, *, seed: int = 0, threads: int = 1) -> None:
+        self.seed = seed
+        self.threads = threads
+
+    def refusal(self, shape: Shape) -> str | None:
+        """Why this backend cannot take such an energy, or None if it can."""
+        return None
+
+    def memory(self, shape: Shape) -> float:
+        """The bytes that `solve` would allocate, beside the energy itself."""
+        return shape.bytes
+
+    @abstractmethod
+    def solve(
+        self, energy: Energy, *, gap: float, stop: Stop, start: Start | None = None
+    ) -> Answer:
+        """Minimise until a labelling is within `gap` of the bound, or `stop()` is true."""

@@ -1,0 +1,193 @@
+"""A pairwise energy over ordered labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bethe_opt.base.arrays import Floats, Ints, as_edges, as_floats, refuse, starts
+from bethe_opt.base.errors import InputError
+from bethe_opt.base.kernels import kernel
+from bethe_opt.base.rounding import ROUNDING, add
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """What a backend needs to know to accept an energy, available before the energy is built."""
+
+    labels: Ints
+    """The number of labels of each variable."""
+    edges: Ints
+    submodular: bool
+    """Whether every table is finite with no positive mixed difference, rounding aside."""
+    finite: bool = True
+    """Whether nothing is forbidden."""
+
+    @property
+    def entries(self) -> float:
+        """The number of table entries; a float, as a planned mesh can pass 2^63."""
+        labels = self.labels.astype(np.float64)
+        return float(labels[self.edges[:, 0]] @ labels[self.edges[:, 1]])
+
+    @property
+    def bytes(self) -> float:
+        """The memory that the energy itself takes."""
+        return 8 * (self.entries + float(self.labels.sum(dtype=np.float64)) + 3 * len(self.edges))
+
+
+class Energy:
+    """E(x) = constant + sum_i unary[i][x_i] + sum_e tables[e][x_i, x_j], with (i, j) = edges[e].
+
+    A cost of +inf forbids a label or a pair. Two edges may join the same variables. The costs are
+    held packed: variable i's are `unary_costs[label_start[i]:label_start[i + 1]]`, and edge e's,
+    row by row, `table_costs[table_start[e]:table_start[e + 1]]`. Do not write to them.
+    """
+
+    label_start: Ints
+    unary_costs: Floats
+    edges: Ints
+    table_start: Ints
+    table_costs: Floats
+    constant: float
+
+    def __init__(
+        self,
+        unary: Sequence[ArrayLike],
+        edges: ArrayLike,
+        tables: Sequence[ArrayLike],
+        constant: float = 0.0,
+    ) -> None:
+        rows = [_costs(f"unary[{i}]", row, (None,)) for i, row in enumerate(unary)]
+        labels = np.array([len(row) for row in rows], dtype=np.int64)
+        refuse("unary", labels == 0, "has no labels")
+        pairs = as_edges(edges, len(rows))
+        if len(tables) != len(pairs):
+            raise InputError(f"there are {len(pairs)} edges but {len(tables)} tables")
+        blocks = [
+            _costs(f"tables[{e}]", table, (len(rows[i]), len(rows[j]))).ravel()
+            for e, (table, (i, j)) in enumerate(zip(tables, pairs, strict=True))
+        ]
+        self._hold(
+            starts(labels),
+            np.concatenate([np.empty(0), *rows]),
+            pairs,
+            np.concatenate([np.empty(0), *blocks]),
+            float(_costs("constant", constant, ())),
+        )
+
+    @classmethod
+    def _packed(
+        cls, label_start: Ints, unary: Floats, edges: Ints, tables: Floats, constant: float = 0.0
+    ) -> Self:
+        """An energy on arrays that are packed already; they are neither checked nor copied."""
+        energy = cls.__new__(cls)
+        energy._hold(label_start, unary, edges, tables, constant)
+        return energy
+
+    def _hold(
+        self, label_start: Ints, unary: Floats, edges: Ints, tables: Floats, constant: float
+    ) -> None:
+        self.label_start, self.unary_costs = label_start, unary
+        self.edges, self.table_costs, self.constant = edges, tables, constant
+        self.table_start = starts(self.labels[edges[:, 0]] * self.labels[edges[:, 1]])
+
+    @property
+    def n(self) -> int:
+        """The number of variables."""
+        return len(self.label_start) - 1
+
+    @cached_property
+    def labels(self) -> Ints:
+        """The number of labels of each variable."""
+        return np.diff(self.label_start)
+
+    def unary(self, i: int) -> Floats:
+        return self.unary_costs[self.label_start[i] : self.label_start[i + 1]]
+
+    def table(self, e: int) -> Floats:
+        costs = self.table_costs[self.table_start[e] : self.table_start[e + 1]]
+        return costs.reshape(self.labels[self.edges[e, 0]], -1)
+
+    @cached_property
+    def shape(self) -> Shape:
+        finite = all(
+            np.max(costs, initial=0.0) < np.inf
+            for costs in (self.unary_costs, self.table_costs, self.constant)
+        )
+        submodular = _submodular(self.labels, self.edges, self.table_start, self.table_costs)
+        return Shape(self.labels, self.edges, submodular, finite)
+
+    @cached_property
+    def magnitude(self) -> float:
+        """The sum over the terms of their largest finite |cost|: the scale of rounding errors."""
+        return (
+            _largest(self.label_start, self.unary_costs)
+            + _largest(self.table_start, self.table_costs)
+            + (abs(self.constant) if self.constant < np.inf else 0.0)
+        )
+
+    def evaluate(self, labels: ArrayLike) -> float:
+        """The energy of a labelling; +inf if it is forbidden."""
+        values = as_floats("labels", labels, (self.n,))
+        refuse(
+            "labels",
+            (values < 0) | (values >= self.labels) | (values != np.floor(values)),
+            "is not one of its variable's labels",
+        )
+        x = values.astype(np.int64)
+        i, j = self.edges.T
+        pairs = self.table_costs[self.table_start[:-1] + x[i] * self.labels[j] + x[j]]
+        singles = self.unary_costs[self.label_start[:-1] + x]
+        return _total(np.concatenate((singles, pairs, [self.constant])))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Energy: {self.n} variables, {self.label_start[-1]} labels, {len(self.edges)} edges>"
+        )
+
+
+def _costs(name: str, values: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
+    costs = as_floats(name, values, shape)
+    refuse(name, costs == -np.inf, "is -inf")
+    return costs
+
+
+@kernel
+def _total(costs: Floats) -> float:
+    total = lost = 0.0
+    for cost in costs:
+        total, lost = add(total, lost, cost)
+    return total + lost if total < np.inf else np.inf
+
+
+@kernel
+def _largest(start: Ints, costs: Floats) -> float:
+    total = 0.0
+    for term in range(len(start) - 1):
+        largest = 0.0
+        for cost in costs[start[term] : start[term + 1]]:
+            if cost < np.inf:
+                largest = max(largest, abs(cost))
+        total += largest
+    return total
+
+
+@kernel
+def _submodular(labels: Ints, edges: Ints, table_start: Ints, costs: Floats) -> bool:
+    for e in range(len(edges)):
+        table = costs[table_start[e] : table_start[e + 1]]
+        scale = 1.0
+        for cost in table:
+            scale = max(scale, abs(cost))
+        if scale == np.inf:
+            return False
+        columns = labels[edges[e, 1]]
+        for row in range(1, labels[edges[e, 0]]):
+            for k in range(row * columns + 1, (row + 1) * columns):
+                mixed = table[k] - table[k - 1] - table[k - columns] + table[k - columns - 1]
+                if mixed > 16 * ROUNDING * scale:
+                    return False
+    return True

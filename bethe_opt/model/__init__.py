@@ -1,0 +1,1 @@
+"""Models, their Bethe free energy, local optimisation and exact reductions."""

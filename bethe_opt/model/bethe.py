@@ -1,0 +1,65 @@
+"""The Bethe free energy F of a network, at a point given as log-odds."""
+
+import math
+
+import numpy as np
+
+from bethe_opt.base.arrays import Floats
+from bethe_opt.base.kernels import kernel
+from bethe_opt.base.rounding import add
+from bethe_opt.model.edge import cavity, pair_energy, table
+from bethe_opt.model.network import Network
+from bethe_opt.model.variable import entropy, states
+
+
+@kernel
+def value(network: Network, z: Floats) -> float:
+    """F, to within `network.allowance()`."""
+    off, on = np.empty(len(z)), np.empty(len(z))
+    total = lost = 0.0
+    for i in range(len(z)):
+        off[i], on[i] = states(z[i])
+        term = (network.start[i + 1] - network.start[i]) * entropy(z[i])
+        if i < len(network.theta):
+            term -= network.theta[i] * on[i] + entropy(z[i])
+        total, lost = add(total, lost, term)
+    for e in range(len(network.weights)):
+        i, j, w = network.edges[e, 0], network.edges[e, 1], network.weights[e]
+        term = pair_energy(w, math.exp(-abs(w)), off[i], on[i], off[j], on[j])
+        total, lost = add(total, lost, term)
+    return total + lost
+
+
+@kernel
+def messages_at(network: Network, z: Floats) -> Floats:
+    """For each arc, the message into its owner that its edge's best table implies."""
+    messages = np.empty(len(network.neighbour))
+    for i in range(len(z)):
+        for arc in range(network.start[i], network.start[i + 1]):
+            messages[arc] = z[i] - cavity(network.coupling[arc], z[i], z[network.neighbour[arc]])
+    return messages
+
+
+@kernel
+def gradient(network: Network, z: Floats) -> Floats:
+    """dF/dq_i for each free variable: how far z_i is from BP's belief."""
+    messages = messages_at(network, z)
+    slopes = np.empty(len(network.theta))
+    for i in range(len(slopes)):
+        slopes[i] = z[i] - network.theta[i]
+        for arc in range(network.start[i], network.start[i + 1]):
+            slopes[i] -= messages[arc]
+    return slopes
+
+
+@kernel
+def edge_tables(network: Network, z: Floats) -> Floats:
+    """(m, 2, 2): the best table of each edge."""
+    tables = np.empty((len(network.weights), 2, 2))
+    for e in range(len(network.weights)):
+        w = network.weights[e]
+        i0, i1 = states(z[network.edges[e, 0]])
+        j0, j1 = states(z[network.edges[e, 1]])
+        mu = table(w, math.exp(-abs(w)), i0, i1, j0, j1)
+        tables[e, 0, 0], tables[e, 0, 1], tables[e, 1, 0], tables[e, 1, 1] = mu
+    return tables

@@ -1,0 +1,173 @@
+"""A binary pairwise model, as users give it."""
+
+import math
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bethe_opt.base.arrays import Floats, Ints, as_edges, as_floats, refuse
+from bethe_opt.base.errors import InputError
+from bethe_opt.base.rounding import grouped_sum
+from bethe_opt.model.network import Network, network_of
+
+LARGEST_LOG = 1e15
+"""Beyond this a double cannot tell one nat from the next, so no interval would mean anything."""
+
+
+class Model:
+    """log p(x) + log Z = constant + sum_i theta_i x_i + sum_edges (W_ij / 2) [x_i = x_j].
+
+    Each x_i is 0 or 1. A pair that is given twice becomes one edge, in its first place and
+    orientation. A model is held as log tables, so that it can also have zeros (-inf); `theta`,
+    `weights` and `constant` exist only for models without them.
+    """
+
+    unary: Floats
+    """(n, 2): the log weight of each state."""
+    edges: Ints
+    """(m, 2): distinct pairs of variables."""
+    tables: Floats
+    """(m, 2, 2): the log weight of each pair of states."""
+    offset: float
+    """The log weight that the tables leave out."""
+    names: tuple[Hashable, ...] | None
+
+    def __init__(
+        self,
+        theta: ArrayLike,
+        edges: ArrayLike,
+        weights: ArrayLike,
+        constant: float = 0.0,
+        *,
+        names: Iterable[Hashable] | None = None,
+    ) -> None:
+        fields = _logs("theta", theta, (None,))
+        pairs = as_edges(edges, len(fields))
+        couplings = _logs("weights", weights, (len(pairs),))
+        unary = fields[:, None] * [0.0, 1.0]
+        tables = couplings[:, None, None] * (np.eye(2) / 2)
+        self._hold(unary, pairs, tables, float(_logs("constant", constant, ())), names)
+
+    @classmethod
+    def from_log_tables(
+        cls,
+        unary: ArrayLike,
+        edges: ArrayLike,
+        tables: ArrayLike,
+        offset: float = 0.0,
+        *,
+        names: Iterable[Hashable] | None = None,
+    ) -> Self:
+        """The model with log weight offset + sum unary[i, x_i] + sum tables[e, x_i, x_j].
+
+        An entry of -inf is a hard constraint.
+        """
+        singles = _logs("unary", unary, (None, 2), zeros=True)
+        pairs = as_edges(edges, len(singles))
+        blocks = _logs("tables", tables, (len(pairs), 2, 2), zeros=True)
+        model = cls.__new__(cls)
+        model._hold(singles, pairs, blocks, float(_logs("offset", offset, (), zeros=True)), names)
+        return model
+
+    def _hold(
+        self,
+        unary: Floats,
+        edges: Ints,
+        tables: Floats,
+        offset: float,
+        names: Iterable[Hashable] | None,
+    ) -> None:
+        # Taken before merging, as entries that cancel there still leave their rounding errors.
+        self._magnitude = float(
+            len(unary) + len(tables) + sum(_largest_finite(t).sum() for t in (unary, tables))
+        )
+        self.unary, self.offset = unary, offset
+        self.edges, self.tables = _merge_repeated(len(unary), edges, tables)
+        for array in (self.unary, self.edges, self.tables):
+            array.setflags(write=False)
+        self.names = None if names is None else tuple(names)
+        if self.names is not None and not len(unary) == len(self.names) == len(set(self.names)):
+            raise InputError(f"names must be {len(unary)} distinct values, one for each variable")
+
+    @property
+    def n(self) -> int:
+        """The number of variables."""
+        return len(self.unary)
+
+    @property
+    def m(self) -> int:
+        """The number of edges."""
+        return len(self.edges)
+
+    @cached_property
+    def has_zeros(self) -> bool:
+        """Whether any state or pair of states is forbidden."""
+        return any(
+            np.min(t, initial=0.0) == -np.inf for t in (self.unary, self.tables, self.offset)
+        )
+
+    @property
+    def theta(self) -> Floats:
+        return self._network.theta.copy()
+
+    @property
+    def weights(self) -> Floats:
+        return self._network.weights.copy()
+
+    @cached_property
+    def constant(self) -> float:
+        terms = (self.tables[:, 0, 0] - self._network.weights / 2, self.unary[:, 0], [self.offset])
+        flat = np.concatenate(terms)
+        return math.fsum(flat[flat != 0])
+
+    @cached_property
+    def _network(self) -> Network:
+        if self.has_zeros:
+            raise InputError("this model has zeros in its tables, so theta and W are not finite")
+        t00, t01, t10, t11 = self.tables.reshape(-1, 4).T
+        rises = ((t11 - t00) + (t10 - t01)) / 2, ((t11 - t00) + (t01 - t10)) / 2
+        theta = grouped_sum(
+            np.concatenate((np.arange(self.n), *self.edges.T)),
+            np.concatenate((self.unary[:, 1] - self.unary[:, 0], *rises)),
+            self.n,
+        )
+        return network_of(theta, self.edges.copy(), (t00 - t01) + (t11 - t10))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_network"}
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.n} variables, {self.m} edges>"
+
+
+def _logs(
+    name: str, values: ArrayLike, shape: tuple[int | None, ...], zeros: bool = False
+) -> Floats:
+    logs = as_floats(name, values, shape)
+    allowed = (np.abs(logs) <= LARGEST_LOG) | (zeros & (logs == -np.inf))
+    refuse(name, ~allowed, f"is infinite or beyond the limit of {LARGEST_LOG:.0e} in size")
+    return logs
+
+
+def _largest_finite(tables: Floats) -> Floats:
+    sizes = np.abs(tables).reshape(len(tables), math.prod(tables.shape[1:]))
+    sizes[sizes == np.inf] = 0.0
+    largest: Floats = np.maximum.reduce(list(sizes.T))
+    return largest
+
+
+def _merge_repeated(n: int, edges: Ints, tables: Floats) -> tuple[Ints, Floats]:
+    i, j = edges.T
+    keys = np.minimum(i, j) * n + np.maximum(i, j)
+    if np.all(np.diff(np.sort(keys))):
+        return edges, tables
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    reversed_ = i != i[first][group]
+    aligned = np.where(reversed_[:, None, None], tables.transpose(0, 2, 1), tables)
+    cells = (4 * group[:, None] + np.arange(4)).ravel()
+    merged = grouped_sum(cells, aligned.ravel(), 4 * len(first)).reshape(-1, 2, 2)
+    order = np.argsort(first)
+    return edges[first[order]], merged[order]

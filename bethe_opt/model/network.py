@@ -1,0 +1,76 @@
+"""The form of a model that the kernels work on: finite theta and W, with adjacency lists."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bethe_opt.base.arrays import Floats, Ints
+from bethe_opt.base.kernels import kernel
+from bethe_opt.base.rounding import ROUNDING
+
+
+class Network(NamedTuple):
+    """F(q) = sum over free i of (-theta_i q_i - H(q_i)) + sum over edges of g(W, q_i, q_j).
+
+    There is no constant, and parallel edges stay apart. The first len(theta) variables are free.
+    The rest are pinned: they are neighbours from outside a part of a larger network, held at the
+    log-odds in `pinned`. Points and boxes have an entry for every variable, pinned ones last.
+    """
+
+    theta: Floats
+    pinned: Floats
+    edges: Ints
+    """(m, 2). The first end is always free."""
+    weights: Floats
+    start: Ints
+    """Variable i owns the arcs start[i]:start[i + 1], one for each of its edges."""
+    neighbour: Ints
+    coupling: Floats
+    """The W of each arc's edge."""
+    reverse: Ints
+    """The arc of the same edge at its other end."""
+
+    @property
+    def free(self) -> int:
+        return len(self.theta)
+
+    @property
+    def size(self) -> int:
+        return len(self.start) - 1
+
+    def allowance(self) -> float:
+        """More than the rounding error in any value of F, or in any sum of its terms."""
+        sizes = np.abs(self.theta).sum() + np.abs(self.weights).sum()
+        return ROUNDING * float(sizes + self.free + 4 * len(self.edges))
+
+    def with_pins(self, free_point: Floats) -> Floats:
+        """The point that has these log-odds for the free variables."""
+        return np.concatenate((free_point, self.pinned))
+
+
+def network_of(
+    theta: Floats, edges: Ints, weights: Floats, pinned: Floats | None = None
+) -> Network:
+    pinned = np.empty(0) if pinned is None else pinned
+    return Network(theta, pinned, edges, weights, *_arcs(len(theta) + len(pinned), edges, weights))
+
+
+@kernel
+def _arcs(size: int, edges: Ints, weights: Floats) -> tuple[Ints, Ints, Floats, Ints]:
+    start = np.zeros(size + 1, np.int64)
+    for e in range(len(edges)):
+        start[edges[e, 0] + 1] += 1
+        start[edges[e, 1] + 1] += 1
+    for i in range(size):
+        start[i + 1] += start[i]
+    filled = start.copy()
+    neighbour, reverse = np.empty(2 * len(edges), np.int64), np.empty(2 * len(edges), np.int64)
+    coupling = np.empty(2 * len(edges))
+    for e in range(len(edges)):
+        i, j = edges[e, 0], edges[e, 1]
+        a, b = filled[i], filled[j]
+        filled[i], filled[j] = a + 1, b + 1
+        neighbour[a], neighbour[b] = j, i
+        reverse[a], reverse[b] = b, a
+        coupling[a] = coupling[b] = weights[e]
+    return start, neighbour, coupling, reverse

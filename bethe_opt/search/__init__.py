@@ -1,0 +1,1 @@
+"""The search that combines the steps into a certificate."""

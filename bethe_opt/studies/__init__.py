@@ -1,0 +1,1 @@
+"""Baselines and studies. They use the solver; the solver never imports them."""
