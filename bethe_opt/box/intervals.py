@@ -1,0 +1,146 @@
+"""Mooij and Kappen's bounds (MK): BP on intervals, which keeps every stationary point of a box."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from bethe_opt.base.arrays import Floats
+from bethe_opt.base.kernels import kernel
+from bethe_opt.base.rounding import ROUNDING, UNIT
+from bethe_opt.base.stop import Stop
+from bethe_opt.box.box import Box, first_box
+from bethe_opt.model.edge import cavity, message
+from bethe_opt.model.network import Network
+from bethe_opt.model.propagation import UPDATES_PER_CALL
+
+_THREADED_ARCS = 100_000
+
+
+def first_mk_box(
+    network: Network, stop: Stop | None = None, *, tolerance: float = 1e-12, threads: int = 1
+) -> Box:
+    """A box that holds every stationary point of a network without pins."""
+    messages = np.abs(network.coupling)[:, None] * [-0.5, 0.5]
+    return _propagate(
+        network, first_box(network), messages, stop or Stop(), tolerance, 1e-4, 2000, threads
+    )
+
+
+def contract(
+    network: Network, box: Box, stop: Stop, *, tolerance: float = 1e-12, sweeps: int = 200
+) -> Box:
+    """A box that holds every stationary point of the given one; empty if there is none."""
+    messages = _messages_within(network, box.low, box.high)
+    return _propagate(network, box, messages, stop, tolerance, 1e-2, sweeps, 1)
+
+
+def _propagate(
+    network: Network,
+    box: Box,
+    messages: Floats,
+    stop: Stop,
+    tolerance: float,
+    share: float,
+    sweeps: int,
+    threads: int,
+) -> Box:
+    """A variable sends again once its messages have narrowed by `tolerance` plus `share` of its width."""
+    low, high = box.low.copy(), box.high.copy()
+    pending = np.full(network.size, np.inf)
+    threads = threads if len(messages) >= _THREADED_ARCS else 1
+    ends = [network.size * k // threads for k in range(threads + 1)]
+    batch = max(1, min(sweeps, threads * UPDATES_PER_CALL // max(1, len(messages))))
+
+    def run(k: int) -> bool:
+        # Threads may read each other's messages at any moment: every end ever stored is valid.
+        return _sweep(
+            network, low, high, messages, pending, tolerance, share, batch, ends[k], ends[k + 1]
+        )
+
+    for _ in range(0, sweeps, batch):
+        if stop():
+            break
+        if threads == 1:
+            if run(0):
+                break
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                if all(list(pool.map(run, range(threads)))) and not (
+                    pending > tolerance + share * (high - low)
+                ).any():
+                    break
+    return Box(low, high)
+
+
+@kernel(inline="always")
+def _sent(w: float, least: float, most: float, error: float) -> tuple[float, float]:
+    """The messages of a range of cavity fields. |d message / d cavity| <= 1 carries their error."""
+    first, second = message(w, least), message(w, most)
+    return min(first, second) - error, max(first, second) + error
+
+
+@kernel
+def _messages_within(network: Network, low: Floats, high: Floats) -> Floats:
+    messages = np.empty((len(network.neighbour), 2))
+    for i in range(len(low)):
+        for arc in range(network.start[i], network.start[i + 1]):
+            j, w = network.neighbour[arc], network.coupling[arc]
+            near, far = (high[j], low[j]) if w >= 0 else (low[j], high[j])
+            error = ROUNDING * (1 + abs(w) + max(-low[i], high[i]) + max(-low[j], high[j]))
+            back = network.reverse[arc]
+            messages[back, 0], messages[back, 1] = _sent(
+                w, cavity(w, low[i], near), cavity(w, high[i], far), error
+            )
+    return messages
+
+
+@kernel
+def _sweep(
+    network: Network,
+    low: Floats,
+    high: Floats,
+    messages: Floats,
+    pending: Floats,
+    tolerance: float,
+    share: float,
+    sweeps: int,
+    first: int,
+    last: int,
+) -> bool:
+    """Whether nothing is left to do. Ends only move inwards, and each is rounded outwards."""
+    for _ in range(sweeps):
+        quiet = True
+        for i in range(first, last):
+            if pending[i] <= tolerance + share * (high[i] - low[i]):
+                continue
+            pending[i], quiet = 0.0, False
+            begin, end = network.start[i], network.start[i + 1]
+            free = i < len(network.theta)
+            least = network.theta[i] if free else -np.inf
+            most = network.theta[i] if free else np.inf
+            size = 1 + (abs(least) if free else max(-low[i], high[i]))
+            for arc in range(begin, end):
+                least += messages[arc, 0]
+                most += messages[arc, 1]
+                size += abs(network.coupling[arc])
+            error = (ROUNDING + (end - begin) * UNIT) * size
+            low[i], high[i] = max(low[i], least - error), min(high[i], most + error)
+            if low[i] > high[i]:
+                return True
+            for arc in range(begin, end):
+                # The cavity is the sum of the other messages, and also z_i less this one.
+                lower, upper = _sent(
+                    network.coupling[arc],
+                    max(least - messages[arc, 0], low[i] - messages[arc, 1]),
+                    min(most - messages[arc, 1], high[i] - messages[arc, 0]),
+                    error,
+                )
+                back = network.reverse[arc]
+                lower, upper = max(lower, messages[back, 0]), min(upper, messages[back, 1])
+                pending[network.neighbour[arc]] += (
+                    lower - messages[back, 0] + messages[back, 1] - upper
+                )
+                messages[back, 0], messages[back, 1] = lower, upper
+        if quiet:
+            return True
+    return False

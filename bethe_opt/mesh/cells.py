@@ -1,0 +1,123 @@
+"""The cells of a chord mesh, and how they are split."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bethe_opt.base.arrays import Bools, Floats, Ints
+from bethe_opt.base.kernels import kernel
+from bethe_opt.box.box import Box
+from bethe_opt.model.variable import angle, from_angle
+
+_END = math.pi / 2
+
+
+class Cells(NamedTuple):
+    """Intervals of log-odds, in order of variable and position.
+
+    They hold the minimisers. Where two do not touch, the stretch between them has been ruled out.
+    """
+
+    variable: Ints
+    low: Floats
+    high: Floats
+
+    def select(self, kept: Bools) -> "Cells":
+        return Cells(self.variable[kept], self.low[kept], self.high[kept])
+
+    def within(self, box: Box) -> "Cells":
+        low = np.maximum(self.low, box.low[self.variable])
+        high = np.minimum(self.high, box.high[self.variable])
+        return Cells(self.variable, low, high).select(low <= high)
+
+
+def whole_cells(box: Box, free: int) -> Cells:
+    """One cell for each free variable."""
+    return Cells(np.arange(free), box.low[:free].copy(), box.high[:free].copy())
+
+
+def cells_between(variable: Ints, points: Floats) -> Cells:
+    """The cells between consecutive points of each variable, which has at least two."""
+    return Cells(variable[1:], points[:-1], points[1:]).select(variable[1:] == variable[:-1])
+
+
+@kernel
+def middle(low: float, high: float) -> float:
+    """Where to split a cell; `low` if it cannot be split.
+
+    It is the roundest binary fraction in the middle half of the cell's angles, so that the meshes of
+    different variables share their points, as do a mesh and its mirror image.
+    """
+    first, last = angle(low) / _END, angle(high) / _END
+    first, last = first + (last - first) / 4, last - (last - first) / 4
+    step = 1.0
+    while step > 1e-15 and math.ceil(first / step) * step > last:
+        step /= 2
+    z = from_angle(math.ceil(first / step) * step * _END)
+    if not low < z < high:  # Angles cannot tell apart log-odds this close or this large.
+        z = (low + high) / 2
+    return z if low < z < high else low
+
+
+@kernel
+def subdivide(cells: Cells, widest: Floats, centres: Floats, finest: Floats) -> Cells:
+    """Split each cell until its pieces span at most its `widest` angle and are graded.
+
+    A piece is graded if, for each row c, it is no wider than finest[c, i] or than its distance
+    from the log-odds centres[c, i].
+    """
+    count = 0
+    variable, low, high = np.empty(0, np.int64), np.empty(0), np.empty(0)
+    ends, angles = np.empty(200), np.empty(len(centres))
+    for counting in (True, False):
+        if not counting:
+            variable, low, high = np.empty(count, np.int64), np.empty(count), np.empty(count)
+        count = 0
+        for cell in range(len(cells.low)):
+            i, a = cells.variable[cell], cells.low[cell]
+            for c in range(len(centres)):
+                angles[c] = angle(centres[c, i])
+            depth, ends[0] = 0, cells.high[cell]
+            while depth >= 0:
+                b = ends[depth]
+                first, last, limit = angle(a), angle(b), widest[cell]
+                for c in range(len(centres)):
+                    limit = min(limit, max(finest[c, i], first - angles[c], angles[c] - last))
+                split = middle(a, b) if last - first > limit and depth + 1 < len(ends) else a
+                if split > a:
+                    depth += 1
+                    ends[depth] = split
+                    continue
+                if not counting:
+                    variable[count], low[count], high[count] = i, a, b
+                count, depth, a = count + 1, depth - 1, b
+    return Cells(variable, low, high)
+
+
+@kernel
+def spans(low: Floats, high: Floats) -> Floats:
+    """The angle that each interval spans."""
+    spanned = np.empty(len(low))
+    for k in range(len(low)):
+        spanned[k] = angle(high[k]) - angle(low[k])
+    return spanned
+
+
+@kernel
+def ends_of(cells: Cells, free: int) -> tuple[Ints, Floats, Ints]:
+    """The distinct ends as packed labels: label_start, the points, and each cell's two labels."""
+    label_start = np.zeros(free + 1, np.int64)
+    points = np.empty(2 * len(cells.low))
+    labels = np.empty((len(cells.low), 2), np.int64)
+    count = 0
+    for cell in range(len(cells.low)):
+        i = cells.variable[cell]
+        for side in range(2):
+            z = cells.high[cell] if side else cells.low[cell]
+            if count == label_start[i] or z > points[count - 1]:
+                points[count] = z
+                count += 1
+            labels[cell, side] = count - 1
+        label_start[i + 1] = count
+    return label_start, points[:count], labels

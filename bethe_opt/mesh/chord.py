@@ -1,0 +1,114 @@
+"""The chord mesh: F at the ends of cells, less a penalty that covers what lies between them."""
+
+import math
+
+import numpy as np
+
+from bethe_opt.base.arrays import Floats, Ints, owners, starts
+from bethe_opt.base.kernels import kernel
+from bethe_opt.box.box import Box
+from bethe_opt.mesh.cells import Cells, cells_between, ends_of, spans
+from bethe_opt.mesh.grid import Grid
+from bethe_opt.model.edge import greatest_stiffness
+from bethe_opt.model.network import Network
+from bethe_opt.model.variable import angle, chord_gap, divergence, from_angle, width
+
+
+@kernel
+def gap(
+    network: Network, low: Floats, high: Floats, i: int, a: float, b: float, one_sided: bool
+) -> float:
+    """How far F can lie below its chord along variable i over the cell [a, b], within the box.
+
+    A one-sided gap holds in proportion: a share t of the way from a, F is within t times it.
+    """
+    bend = divergence(b, a) if one_sided else chord_gap(a, b)
+    reach = width(a, b) if one_sided else width(a, b) / 4
+    total = bend
+    for arc in range(network.start[i], network.start[i + 1]):
+        j, w = network.neighbour[arc], network.coupling[arc]
+        # The edge bends at most so many times as much as H, and its slope spans at most |W|.
+        by_curvature = bend * greatest_stiffness(w, a, b, low[j], high[j])
+        total += by_curvature if bend > 0 and by_curvature < abs(w) * reach else abs(w) * reach
+    return total * (1 + 1e-6)
+
+
+@kernel
+def cell_gaps(network: Network, low: Floats, high: Floats, cells: Cells, first: Ints) -> Floats:
+    """The gap of each cell; one-sided for the cells listed in `first`, in order."""
+    gaps = np.empty(len(cells.low))
+    seen = 0
+    for cell in range(len(gaps)):
+        one_sided = seen < len(first) and first[seen] == cell
+        seen += one_sided
+        i, a, b = cells.variable[cell], cells.low[cell], cells.high[cell]
+        gaps[cell] = gap(network, low, high, i, a, b, one_sided) if a < b else 0.0
+    return gaps
+
+
+def chord_grid(free: int, cells: Cells, gaps: Floats) -> tuple[Grid, Ints]:
+    """The grid of the cells' ends, each penalised by its cells' larger gap; and each cell's labels."""
+    label_start, points, ends = ends_of(cells, free)
+    penalties, reach_low, reach_high = np.zeros(len(points)), points.copy(), points.copy()
+    np.maximum.at(penalties, ends, gaps[:, None])
+    np.minimum.at(reach_low, ends[:, 1], cells.low)
+    np.maximum.at(reach_high, ends[:, 0], cells.high)
+    return Grid(label_start, points, reach_low, reach_high, penalties, slack=0.0), ends
+
+
+def two_sided_gaps(network: Network, box: Box, cells: Cells) -> Floats:
+    return cell_gaps(network, box.low, box.high, cells, np.empty(0, np.int64))
+
+
+class ChordMesh:
+    """The chord mesh laid in one go, evenly in angle, with penalties that add up to at most eps.
+
+    The search does better by refining it round the optimum, but this needs no solver.
+    """
+
+    def sizes(self, network: Network, box: Box, eps: float) -> Floats:
+        free = network.free
+        steps = widest_angles(network, box.low, box.high, eps / max(free, 1))
+        return np.maximum(1.0, np.ceil(spans(box.low[:free], box.high[:free]) / steps)) + 1
+
+    def lay(self, network: Network, box: Box, eps: float) -> Grid:
+        start = starts(self.sizes(network, box, eps).astype(np.int64))
+        cells = cells_between(owners(start), _even_points(start, box.low, box.high))
+        return chord_grid(network.free, cells, two_sided_gaps(network, box, cells))[0]
+
+
+@kernel
+def widest_angles(network: Network, low: Floats, high: Floats, allowed: float) -> Floats:
+    """For each free variable, an angle t such that no cell that narrow has a gap above `allowed`.
+
+    It guides meshes and proves nothing. Such a cell has width <= t/2 and chord gap about t^2/8.
+    """
+    angles = np.empty(len(network.theta))
+    stiff = np.empty(len(network.neighbour))
+    for i in range(len(angles)):
+        arcs = range(network.start[i], network.start[i + 1])
+        for arc in arcs:
+            j = network.neighbour[arc]
+            stiff[arc] = greatest_stiffness(network.coupling[arc], low[i], high[i], low[j], high[j])
+        t = math.sqrt(7.5 * allowed)
+        for _ in range(30):  # The gap grows between linearly and quadratically in t.
+            total = t * t
+            for arc in arcs:
+                total += t * min(t * stiff[arc], abs(network.coupling[arc]))
+            if total <= 7.6 * allowed:
+                break
+            t *= math.sqrt(7.5 * allowed / total)
+        angles[i] = t
+    return angles
+
+
+@kernel
+def _even_points(start: Ints, low: Floats, high: Floats) -> Floats:
+    points = np.empty(start[-1])
+    for i in range(len(start) - 1):
+        first, last, count = angle(low[i]), angle(high[i]), start[i + 1] - start[i] - 1
+        points[start[i]], points[start[i] + count] = low[i], high[i]
+        for k in range(1, count):
+            z = from_angle(first + (last - first) * k / count)
+            points[start[i] + k] = min(max(z, points[start[i] + k - 1]), high[i])
+    return points

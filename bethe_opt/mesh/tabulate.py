@@ -1,0 +1,85 @@
+"""F on a grid, as a discrete energy."""
+
+import math
+
+import numpy as np
+
+from bethe_opt.base.arrays import Floats, Ints
+from bethe_opt.base.kernels import kernel
+from bethe_opt.base.rounding import add
+from bethe_opt.base.stop import Stop
+from bethe_opt.energy.energy import Energy, Shape
+from bethe_opt.mesh.grid import Grid
+from bethe_opt.model.edge import pair_energy
+from bethe_opt.model.network import Network
+from bethe_opt.model.variable import entropy, states
+
+_ENTRIES_PER_CALL = 2_000_000
+
+
+def shape_of(network: Network, labels: Ints) -> Shape:
+    """The shape of the energy of a grid with so many points for each free variable."""
+    inner = network.edges[:, 1] < network.free
+    return Shape(labels, network.edges[inner], submodular=bool((network.weights[inner] >= 0).all()))
+
+
+def tabulate(network: Network, grid: Grid, stop: Stop, constant: float = 0.0) -> Energy | None:
+    """F less the grid's penalties, or None if stopped. Edges to pins fold into the unary costs."""
+    inner = network.edges[:, 1] < network.free
+    edges, weights = network.edges[inner], network.weights[inner]
+    unary, facts = _unary(network, grid.label_start, grid.points, grid.penalties)
+    labels = grid.labels
+    tables = np.empty(labels[edges[:, 0]] @ labels[edges[:, 1]])
+    edge = row = filled = 0
+    while filled < len(tables):
+        if stop():
+            return None
+        edge, row, filled = _fill(tables, edges, weights, grid.label_start, facts, edge, row, filled)
+    return Energy._packed(grid.label_start, unary, edges, tables, constant)
+
+
+@kernel
+def _unary(
+    network: Network, label_start: Ints, points: Floats, penalties: Floats
+) -> tuple[Floats, Floats]:
+    """The unary costs, and each point's 1 - q, q and H."""
+    unary, facts = np.empty(len(points)), np.empty((3, len(points)))
+    free = len(network.theta)
+    for i in range(free):
+        for k in range(label_start[i], label_start[i + 1]):
+            off, on = states(points[k])
+            h = entropy(points[k])
+            facts[0, k], facts[1, k], facts[2, k] = off, on, h
+            total, lost = -network.theta[i] * on - h, -penalties[k]
+            for arc in range(network.start[i], network.start[i + 1]):
+                if network.neighbour[arc] >= free:
+                    w, pin = network.coupling[arc], network.pinned[network.neighbour[arc] - free]
+                    pin_off, pin_on = states(pin)
+                    pair = pair_energy(w, math.exp(-abs(w)), off, on, pin_off, pin_on)
+                    total, lost = add(total, lost, pair + h + entropy(pin))
+            unary[k] = total + lost
+    return unary, facts
+
+
+@kernel
+def _fill(
+    tables: Floats,
+    edges: Ints,
+    weights: Floats,
+    label_start: Ints,
+    facts: Floats,
+    edge: int,
+    row: int,
+    filled: int,
+) -> tuple[int, int, int]:
+    """Go on filling the tables from a row of an edge, and say where to resume."""
+    off, on, h = facts[0], facts[1], facts[2]
+    enough = min(len(tables), filled + _ENTRIES_PER_CALL)
+    while filled < enough:
+        i, j, w = edges[edge, 0], edges[edge, 1], weights[edge]
+        a, damped = label_start[i] + row, math.exp(-abs(w))
+        for b in range(label_start[j], label_start[j + 1]):
+            tables[filled] = pair_energy(w, damped, off[a], on[a], off[b], on[b]) + h[a] + h[b]
+            filled += 1
+        edge, row = (edge, row + 1) if a + 1 < label_start[i + 1] else (edge + 1, 0)
+    return edge, row, filled

@@ -1,0 +1,110 @@
+"""Belief propagation in log-odds. The solver polishes with it, and it is the baseline."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bethe_opt.base.arrays import Floats
+from bethe_opt.base.kernels import kernel
+from bethe_opt.base.stop import Stop
+from bethe_opt.model.edge import message
+from bethe_opt.model.network import Network
+
+Schedule = Literal["worklist", "sequential", "parallel"]
+
+UPDATES_PER_CALL = 2_000_000
+
+
+class Propagation(NamedTuple):
+    z: Floats
+    messages: Floats
+    sweeps: int
+    updates: int
+    converged: bool
+
+
+def propagate(
+    network: Network,
+    messages: Floats,
+    stop: Stop,
+    *,
+    schedule: Schedule = "worklist",
+    damping: float = 0.0,
+    tolerance: float = 1e-9,
+    sweeps: int = 1000,
+) -> Propagation:
+    """Run BP from the message into each arc's owner, until no variable's messages move.
+
+    `sequential` sends all of one variable's messages at a time, in index order. `worklist` does
+    the same, but skips a variable until its incoming messages have moved by the tolerance.
+    """
+    messages = messages.copy()
+    pending = np.full(network.size, np.inf)
+    batch = max(1, UPDATES_PER_CALL // max(1, len(messages)))
+    done = updates = 0
+    converged = False
+    while not converged and done < sweeps and not stop():
+        ran, sent, converged = _sweep(
+            network,
+            messages,
+            pending,
+            schedule == "parallel",
+            schedule == "worklist",
+            float(damping),
+            float(tolerance),
+            min(batch, sweeps - done),
+        )
+        done, updates = done + ran, updates + sent
+    return Propagation(_beliefs(network, messages), messages, done, updates, converged)
+
+
+@kernel(inline="always")
+def _belief(network: Network, messages: Floats, i: int) -> float:
+    if i >= len(network.theta):
+        return float(network.pinned[i - len(network.theta)])
+    total: float = network.theta[i]
+    for arc in range(network.start[i], network.start[i + 1]):
+        total += messages[arc]
+    return total
+
+
+@kernel
+def _beliefs(network: Network, messages: Floats) -> Floats:
+    z = np.empty(len(network.start) - 1)
+    for i in range(len(z)):
+        z[i] = _belief(network, messages, i)
+    return z
+
+
+@kernel
+def _sweep(
+    network: Network,
+    messages: Floats,
+    pending: Floats,
+    parallel: bool,
+    skip: bool,
+    damping: float,
+    tolerance: float,
+    sweeps: int,
+) -> tuple[int, int, bool]:
+    """`pending` is how far each variable's incoming messages have moved since it last sent."""
+    updates = 0
+    for sweep in range(sweeps):
+        source = messages.copy() if parallel else messages
+        largest = 0.0
+        for i in range(len(pending)):
+            if skip and pending[i] <= tolerance:
+                continue
+            pending[i] = 0.0
+            belief = _belief(network, source, i)
+            for arc in range(network.start[i], network.start[i + 1]):
+                back = network.reverse[arc]
+                change = message(network.coupling[arc], belief - source[arc]) - messages[back]
+                messages[back] += (1 - damping) * change
+                pending[network.neighbour[arc]] += abs(change)
+                pending[i] += damping * abs(change)
+                largest = max(largest, abs(change))
+                updates += 1
+        if largest <= tolerance:
+            return sweep + 1, updates, True
+    return sweeps, updates, False
