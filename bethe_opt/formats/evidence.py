@@ -1,0 +1,46 @@
+"""UAI evidence files: `k` and k pairs `variable state`, perhaps after a number of samples."""
+
+import numpy as np
+
+from bethe_opt.base.arrays import Ints
+from bethe_opt.formats.words import Words
+from bethe_opt.model.limits import MAX_VARIABLES
+
+
+def read_evidence(words: Words, labels: Ints, names: Ints | None) -> tuple[Ints, Ints]:
+    """The observed variables and their states. Variables with sorted `names` go by those."""
+    places = _pair_places(words)
+    if names is None:
+        variables = words.wholes(places, "a variable", 0, len(labels) - 1)
+    else:
+        written = words.reals(places, "a variable's label")
+        words.refuse(places, ~np.isin(written, names), "no variable has the label {}")
+        variables = np.searchsorted(names, written)
+    return variables, words.wholes(places + 1, "a state", 0, labels[variables] - 1)
+
+
+def _pair_places(words: Words) -> Ints:
+    count = words.count(0, "the number of observed variables", MAX_VARIABLES)
+    if len(words) == 1 + 2 * count or count == 0:
+        words.ignore_rest(1 + 2 * count, "an evidence count of 0")
+        return 1 + 2 * np.arange(count)
+    if _holds_samples(words, count):
+        if count > 1:
+            raise words.fault(0, f"there are {count} samples of evidence; give one at a time")
+        return np.arange(2, len(words), 2)
+    raise words.fault(
+        0,
+        f"the count {count} fits neither layout of evidence: {len(words) - 1} numbers follow, "
+        f"which are not {count} pairs `variable state`, nor {count} samples",
+    )
+
+
+def _holds_samples(words: Words, samples: int) -> bool:
+    place = 1
+    for _ in range(samples):
+        if place >= len(words) or not (
+            words.values[place] >= 0 and words.values[place].is_integer()
+        ):
+            return False
+        place += 1 + 2 * int(words.values[place])
+    return place == len(words)

@@ -1,0 +1,118 @@
+"""Binary pairwise models, from files and to them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bethe_opt.base.arrays import Ints, starts
+from bethe_opt.base.errors import InputError
+from bethe_opt.base.records import PathLike
+from bethe_opt.energy.energy import Energy
+from bethe_opt.formats.evidence import read_evidence
+from bethe_opt.formats.files import STANDARD_INPUT, format_of, name_of, text_file
+from bethe_opt.formats.parse import read_factors
+from bethe_opt.formats.specs import generate, is_spec
+from bethe_opt.formats.uai import write_uai
+from bethe_opt.formats.words import Words
+from bethe_opt.model.model import Model
+
+WRITTEN_FORMATS = ("uai", "lg")
+
+
+class _FileModel(Model):
+    """A model that remembers which of its variables were declared with one state."""
+
+    states: Ints
+
+
+def read(
+    path: PathLike,
+    *,
+    format: str | None = None,
+    evidence: PathLike | None = None,
+    kind: str | None = None,
+    temperature: float | None = None,
+) -> Model:
+    """Read a model, constant included. The path may end in .gz or .xz; "-" is standard input.
+
+    `format` is "uai", "lg" (UAI with log entries), "fg" (libDAI) or "edges"; by default the suffix
+    says. An edge list needs its `kind`, "maxcut" or "qubo", and a `temperature`. `evidence` is a
+    UAI evidence file, which restricts the sum over states without renormalising it.
+    """
+    if path == evidence == STANDARD_INPUT:
+        raise InputError("the model and the evidence cannot both come from standard input")
+    factors = read_factors(path, format, kind, temperature, binary=True)
+    energy = factors.energy()
+    unary = np.full((energy.n, 2), -np.inf)
+    unary[np.arange(2) < energy.labels[:, None]] = 0.0 - energy.unary_costs
+    if evidence is not None:
+        variables, states = read_evidence(Words(evidence), energy.labels, factors.names)
+        unary[variables, 1 - states] = -np.inf
+    try:
+        model = _FileModel.from_log_tables(
+            unary,
+            energy.edges,
+            0.0 - energy.table_costs.reshape(-1, 2, 2),
+            0.0 - energy.constant,
+            names=None if factors.names is None else factors.names.tolist(),
+        )
+    except InputError as error:
+        raise InputError(f"{name_of(path)}: with its factors multiplied, {error}") from None
+    model.states = energy.labels
+    model._magnitude += factors.gathered_magnitude()
+    return model
+
+
+def load(
+    source: PathLike,
+    *,
+    format: str | None = None,
+    evidence: PathLike | None = None,
+    kind: str | None = None,
+    temperature: float | None = None,
+) -> Model:
+    """Read a file, or generate the model that a spec names."""
+    if not is_spec(source):
+        return read(source, format=format, evidence=evidence, kind=kind, temperature=temperature)
+    if not (format is None and kind is None and temperature is None):
+        raise InputError(
+            "--format, --kind and --temperature are for files; "
+            "a generator's settings go in its spec, as in complete:n=10,kind=attractive"
+        )
+    model = generate(str(source))
+    if evidence is None:
+        return model
+    variables, states = read_evidence(Words(evidence), states_of(model), None)
+    unary = model.unary.copy()
+    unary[variables, 1 - states] = -np.inf
+    return Model.from_log_tables(unary, model.edges, model.tables, model.offset)
+
+
+def write(model: Model, path: PathLike, *, format: str | None = None) -> None:
+    """Write a model as "uai" or "lg", by default as the suffix says, with .gz or .xz if wanted.
+
+    The constant and any zeros are kept, names are not. "lg" reads back exactly.
+    """
+    write_model(model, path, format, ())
+
+
+def write_model(
+    model: Model, path: PathLike, format: str | None, inputs: Iterable[PathLike]
+) -> str:
+    """`write`, refusing to replace one of the inputs. Returns the format used."""
+    if not isinstance(model, Model):
+        raise InputError(f"expected a Model to write, not a {type(model).__name__}")
+    format = format_of(path, format, WRITTEN_FORMATS)
+    states = states_of(model)
+    unary = model.unary[np.arange(2) < states[:, None]]
+    energy = Energy._packed(
+        starts(states), -unary, model.edges, -model.tables.ravel(), -model.offset
+    )
+    with text_file(path, inputs) as stream:
+        write_uai(stream, energy, logs=format == "lg")
+    return format
+
+
+def states_of(model: Model) -> Ints:
+    """The number of states of each variable, as its file declared it."""
+    return model.states if isinstance(model, _FileModel) else np.full(model.n, 2)

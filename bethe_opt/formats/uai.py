@@ -1,0 +1,84 @@
+"""The UAI format, with entries that are weights (`uai`) or their natural logs (`lg`)."""
+
+from typing import IO
+
+import numpy as np
+
+from bethe_opt.base.arrays import Floats, Ints, starts
+from bethe_opt.base.errors import InputError
+from bethe_opt.energy.energy import Energy
+from bethe_opt.formats.blocks import UAI_SCOPE, find_blocks
+from bethe_opt.formats.factors import (
+    Factors,
+    check_costs,
+    pairwise_scopes,
+    read_labels,
+    require_binary,
+    spans,
+    table_sizes,
+)
+from bethe_opt.formats.rows import write_rows
+from bethe_opt.formats.words import Words
+from bethe_opt.model.limits import MAX_FACTORS, MAX_VARIABLES
+
+_USE_LOGS = "; if the entries are logs, name the file .LG or give --format lg"
+_LARGEST_EXPONENT = 708.0
+"""Within this, exp gives a double of full precision."""
+
+
+def read_uai(words: Words, *, logs: bool, binary: bool) -> Factors:
+    if words.word(0).upper() not in ("MARKOV", "BAYES"):
+        raise words.unexpected(0, "MARKOV or BAYES")
+    n = words.count(1, "the number of variables", MAX_VARIABLES)
+    label_places = words.run(2, n, f"the numbers of states of {n:,} variables")
+    labels = read_labels(words, label_places)
+    count = words.count(2 + n, "the number of factors", MAX_FACTORS)
+    heads, arity, place = find_blocks(words, 3 + n, count, UAI_SCOPE)
+    members = words.wholes(spans(heads + 1, arity), "a variable", 0, n - 1)
+    scopes = pairwise_scopes(words, heads, arity, members, labels)
+    if binary:
+        require_binary(words, label_places, labels)
+    places, end = _entry_places(words, place, table_sizes(labels, scopes))
+    costs = 0.0 - (words.reals(places, "a table entry") if logs else words.logs(places, _USE_LOGS))
+    check_costs(words, places, costs, binary)
+    words.ignore_rest(end, "the last table")
+    return Factors(labels, scopes, costs)
+
+
+def _entry_places(words: Words, begin: int, sizes: Ints) -> tuple[Ints, int]:
+    """The scopes fix where each table lies, so its stated size is only checked."""
+    start = begin + starts(sizes + 1)
+    heads = start[:-1][start[:-1] < len(words)]
+    if (faulty := words.values[heads] != sizes[: len(heads)]).any():
+        k = faulty.argmax()
+        raise words.unexpected(heads[k], f"{sizes[k]}, the size of the table of factor {k}")
+    if start[-1] > len(words):
+        k = np.searchsorted(start, len(words), side="right") - 1
+        raise words.unexpected(len(words), f"the {sizes[k]} entries of factor {k}")
+    return spans(heads + 1, sizes), int(start[-1])
+
+
+def write_uai(stream: IO[str], energy: Energy, *, logs: bool) -> None:
+    """Write the weights exp(-cost): a factor for each variable and edge, and one for a constant."""
+    constant = np.array([energy.constant] if energy.constant else [])
+    stream.write(f"MARKOV\n{energy.n}\n")
+    write_rows(stream, energy.labels, starts([energy.n]))
+    stream.write(f"{energy.n + len(energy.edges) + len(constant)}\n")
+    write_rows(stream, np.arange(energy.n), np.arange(energy.n + 1), counted=True)
+    write_rows(stream, energy.edges.ravel(), 2 * np.arange(len(energy.edges) + 1), counted=True)
+    stream.write("0\n" * len(constant) + "\n")
+    for costs, start in (
+        (energy.unary_costs, energy.label_start),
+        (energy.table_costs, energy.table_start),
+        (constant, np.arange(len(constant) + 1)),
+    ):
+        write_rows(stream, 0.0 - costs if logs else _weights(costs), start, counted=True)
+
+
+def _weights(costs: Floats) -> Floats:
+    if (faulty := (np.abs(costs) > _LARGEST_EXPONENT) & (costs < np.inf)).any():
+        raise InputError(
+            f"a weight of exp({-costs[faulty.argmax()]:.6g}) is beyond a double's range; "
+            "write logs instead, with the suffix .LG or --format lg"
+        )
+    return np.exp(-costs)
