@@ -1,0 +1,208 @@
+"""A floor on F over a box, from a convex relaxation that is exact on small enough boxes.
+
+If Hessian + diag(d_i / v_i) >= 0 on the box, then for any point p in it
+
+    F(q) >= F(p) + sum_i [ dF/dq_i(p) (q_i - p_i) - d_i KL(q_i || p_i) ].
+
+The right side is separable, so its least value is the floor and its level sets give the smaller
+box. The best p minimises F - sum_i max(d_i, 0) (H - its secant). See docs/convex-bounds.md.
+"""
+
+import math
+
+import numpy as np
+
+from bethe_opt.base.arrays import Floats
+from bethe_opt.base.kernels import kernel
+from bethe_opt.base.rounding import ROUNDING, add
+from bethe_opt.base.stop import Stop
+from bethe_opt.bounds.concavity import concavity, correlation_ranges, matrix_norm
+from bethe_opt.bounds.proof import Proof
+from bethe_opt.box.box import Box
+from bethe_opt.model.cholesky import Envelope
+from bethe_opt.model.edge import cavity, message
+from bethe_opt.model.network import Network
+from bethe_opt.model.newton import FAR, minimise
+from bethe_opt.model.variable import entropy, states, width
+
+
+def convex_bound(
+    network: Network,
+    envelope: Envelope,
+    box: Box,
+    start: Floats,
+    *,
+    cutoff: float,
+    tolerance: float,
+    stop: Stop,
+) -> Proof:
+    """Bound F at every point of a box that is not empty, with the pins at `network.pinned`.
+
+    The proof's box keeps every point with F <= cutoff. Work ends once the floor passes `cutoff`,
+    or is within `tolerance` (plus a fiftieth of the blame) of the relaxation's least value.
+    `start` should be the point of the last proof on a box around this one.
+    """
+    low, high = box
+    z, top, price = _secants(network, low, high, start, 0.3)
+    ranges = correlation_ranges(network, low, high)
+    bend = concavity(network, envelope, ranges, price, 10, 4)
+    weight = np.maximum(bend, 0.0)
+    cavities = minimise(network, envelope, low, high, weight, top, z, cutoff, tolerance, 60, stop)
+    floor, low, high, blame = _certify(network, low, high, ranges, bend, top, z, cavities, cutoff)
+    return Proof(floor, z, Box(low, high), blame)
+
+
+@kernel
+def _height(low: float, top: float, z: float) -> float:
+    """About the height of H at z above the secant that starts at `low` with slope -top."""
+    return max(entropy(z) - entropy(low) + top * width(low, z), 0.0)
+
+
+@kernel
+def _secants(
+    network: Network, low: Floats, high: Floats, start: Floats, mix: float
+) -> tuple[Floats, Floats, Floats]:
+    """The start in the box, where H is furthest above each secant, and the price of each d_i."""
+    free = len(network.theta)
+    z, top, price = np.empty(len(low)), np.empty(free), np.empty(free)
+    for i in range(free, len(z)):
+        z[i] = network.pinned[i - free]
+    dearest = 1e-100
+    for i in range(free):
+        z[i] = min(start[i], high[i]) if start[i] > low[i] else low[i]
+        a, b = min(max(low[i], -FAR), FAR), min(max(high[i], -FAR), FAR)
+        top[i] = (entropy(a) - entropy(b)) / width(a, b) if b - a > 1e-5 else (a + b) / 2
+        price[i] = mix * _height(a, top[i], top[i]) + (1 - mix) * _height(
+            a, top[i], min(max(z[i], a), b)
+        )
+        dearest = max(dearest, price[i])
+    for i in range(free):
+        price[i] = max(price[i] / dearest, 1e-4)
+    return z, top, price
+
+
+@kernel
+def _edge_floor(
+    w: float, y_i: float, y_j: float, z_i: float, z_j: float, rare_i: float, rare_j: float
+) -> float:
+    """y . q - log (the edge's partition function at y), which is at most f(q) for any y.
+
+    Fields are measured from each variable's likelier state, so that large ones do not cancel.
+    """
+    y_i, y_j = (-y_i if z_i > 0 else y_i), (-y_j if z_j > 0 else y_j)
+    same, other = (w / 2, 0.0) if (z_i > 0) == (z_j > 0) else (0.0, w / 2)
+    both, one, two = y_i + y_j + same, y_i + other, y_j + other
+    peak = max(same, both, one, two)
+    total = (
+        math.exp(same - peak) + math.exp(both - peak) + math.exp(one - peak) + math.exp(two - peak)
+    )
+    return y_i * rare_i + y_j * rare_j - peak - math.log(total)
+
+
+@kernel
+def _rise(
+    z: float, origin: float, rare: float, surprise: float, slope: float, size: float, bend: float
+) -> float:
+    """At most slope (q - p) - bend KL(q || p), for log-odds z and origin <= 0, with p = rare and
+    -log(1 - p) = surprise. The slope is known to within ROUNDING * size."""
+    on = states(z)[1]
+    cross = surprise - on * origin
+    error = ROUNDING * (size * (on + rare) + abs(bend) * cross)
+    h = entropy(z)
+    return slope * (on - rare) + bend * (h - cross) - error - ROUNDING * abs(bend) * h
+
+
+@kernel
+def _certify(
+    network: Network,
+    low: Floats,
+    high: Floats,
+    ranges: Floats,
+    concave: Floats,
+    top: Floats,
+    z: Floats,
+    cavities: Floats,
+    cutoff: float,
+) -> tuple[float, Floats, Floats, Floats]:
+    """The floor, the smaller box and the blame. Any z in the box and any cavities are safe."""
+    free, size = len(concave), len(z)
+    rare, bend = np.empty(size), np.zeros(size)
+    slope, slope_lost, sizes = np.zeros(size), np.zeros(size), np.zeros(size)
+    total = lost = magnitude = 0.0
+    for i in range(size):
+        off, on = states(z[i])
+        rare[i] = min(off, on)
+        term = (network.start[i + 1] - network.start[i]) * entropy(z[i])
+        if i < free:
+            term -= network.theta[i] * on + entropy(z[i])
+            slope[i], sizes[i] = z[i] - network.theta[i], abs(z[i]) + abs(network.theta[i])
+            magnitude += abs(network.theta[i]) + 1
+        total, lost = add(total, lost, term)
+    for e in range(len(ranges)):
+        i, j, w = network.edges[e, 0], network.edges[e, 1], network.weights[e]
+        y_i, y_j = cavities[e, 0], cavities[e, 1]
+        for attempt in range(2):
+            to_i, to_j = message(w, y_j), message(w, y_i)
+            # The edge's tangent is taken where its own marginals are, `drift` away from z.
+            drift = abs(y_i + to_i - z[i]) + abs(y_j + to_j - z[j])
+            drift += ROUNDING * (1 + abs(w) + abs(z[i]) + abs(z[j]))
+            if drift <= ranges[e, 2] or attempt == 1:
+                break
+            y_i, y_j = cavity(w, z[i], z[j]), cavity(w, z[j], z[i])
+        if not drift <= min(ranges[e, 2], 0.01):
+            total = -math.inf
+        charge = 4 * matrix_norm(ranges[e, 0]) * drift
+        term = _edge_floor(w, y_i, y_j, z[i], z[j], rare[i], rare[j])
+        total, lost = add(total, lost, term - charge * (rare[i] + rare[j]))
+        magnitude += abs(w) + 4
+        for end, incoming in ((i, to_i), (j, to_j)):
+            slope[end], slope_lost[end] = add(slope[end], slope_lost[end], -incoming)
+            sizes[end] += 1 + abs(incoming)
+            bend[end] += charge
+
+    # Each variable is mirrored, if need be, so that its origin is at most 0.
+    least, best, ends, blame = np.empty(free), np.empty(free), np.empty((free, 2)), np.empty(free)
+    for i in range(free):
+        side = -1.0 if z[i] > 0 else 1.0
+        origin, surprise = side * z[i], -math.log1p(-rare[i])
+        bend[i] += concave[i]
+        slope[i] = side * (slope[i] + slope_lost[i])
+        for k in range(2):
+            at = side * (high[i] if k else low[i])
+            ends[i, k] = _rise(at, origin, rare[i], surprise, slope[i], sizes[i], bend[i])
+        least[i], best[i] = (
+            (ends[i, 0], low[i]) if ends[i, 0] < ends[i, 1] else (ends[i, 1], high[i])
+        )
+        if bend[i] < 0:
+            best[i] = min(max(z[i] + side * slope[i] / bend[i], low[i]), high[i])
+            least[i] = _rise(side * best[i], origin, rare[i], surprise, slope[i], sizes[i], bend[i])
+        total, lost = add(total, lost, least[i])
+        blame[i] = max(-least[i], 0.0)
+    floor = total + lost - ROUNDING * magnitude
+    low, high = low.copy(), high.copy()
+    if not abs(floor) < math.inf:
+        return -math.inf, low, high, np.ones(free)
+
+    for i in range(free if floor <= cutoff else 0):
+        side = -1.0 if z[i] > 0 else 1.0
+        origin, surprise = side * z[i], -math.log1p(-rare[i])
+        level = least[i] + (cutoff - floor) * (1 + ROUNDING)
+        for k in range(2):
+            if ends[i, k] > level:
+                alive, dead = best[i], high[i] if k else low[i]
+                for _ in range(60):
+                    if abs(dead - alive) < 0.05 * min(abs(dead - best[i]), 1.0):
+                        break
+                    middle = (alive + dead) / 2
+                    if (
+                        _rise(side * middle, origin, rare[i], surprise, slope[i], sizes[i], bend[i])
+                        > level
+                    ):
+                        dead = middle
+                    else:
+                        alive = middle
+                if k:
+                    high[i] = dead
+                else:
+                    low[i] = dead
+    return floor, low, high, blame
