@@ -1,0 +1,164 @@
+"""Finding backends by name. The core imports none of them: all come through entry points."""
+
+import functools
+import inspect
+import math
+import pkgutil
+import sys
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+
+from bethe_opt.base.clock import clock
+from bethe_opt.base.errors import InputError
+from bethe_opt.energy.backend import Backend
+from bethe_opt.energy.energy import Shape
+
+GROUP = "bethe_opt.backends"
+
+
+@dataclass(frozen=True)
+class BackendInfo:
+    """One registered backend. If it is not installed, `problem` says what to do about it."""
+
+    name: str
+    accepts: str
+    proves: str
+    licence: str
+    installed: bool
+    problem: str | None = None
+
+
+def load_backend(spec: str | Backend, *, seed: int = 0, threads: int = 1) -> Backend:
+    """The backend for `NAME` or `module:Class`, either followed by `:key=value,...`.
+
+    An instance is returned as it is, with its own seed and threads.
+    """
+    if isinstance(spec, Backend):
+        _import_requirements(backend_name(spec), type(spec))
+        return spec
+    if not isinstance(spec, str):
+        raise InputError(f"a backend is a name or an instance of bethe_opt.Backend, not {spec!r}")
+    name, kind, options = _resolve(spec)
+    _import_requirements(name, kind)
+    try:
+        return kind(**{"seed": seed, "threads": threads, **options})  # type: ignore[arg-type]
+    except Exception as error:
+        raise InputError(f"backend {name} cannot be set up: {error}") from error
+
+
+def backend_name(spec: str | Backend) -> str:
+    """A string as it was given; for an instance, its registered name or else `module:Class`."""
+    if isinstance(spec, str):
+        return spec
+    path = f"{type(spec).__module__}:{type(spec).__qualname__}"
+    return next((name for name, target in _registered().items() if target == path), path)
+
+
+def backends() -> list[BackendInfo]:
+    """Every registered backend, by name. No solver library is imported."""
+    found = []
+    for name in _registered():
+        try:
+            kind = _find(name)
+        except InputError as error:
+            found.append(BackendInfo(name, "unknown", "unknown", "unknown", False, str(error)))
+            continue
+        problem = _missing(name, kind)
+        found.append(
+            BackendInfo(name, kind.accepts, kind.proves, kind.licence, not problem, problem)
+        )
+    return found
+
+
+def require(backend: Backend, shape: Shape) -> None:
+    """Raise an InputError, naming backends that would serve, if this one refuses the shape."""
+    if reason := backend.refusal(shape):
+        others = [info.name for info in backends() if info.installed and _takes(info.name, shape)]
+        advice = f"; use one of: {', '.join(others)}" if others else ""
+        raise InputError(f"backend {backend_name(backend)} cannot be used: {reason}{advice}")
+
+
+def _takes(name: str, shape: Shape) -> bool:
+    try:
+        return _find(name)().refusal(shape) is None
+    except Exception:  # a stranger's broken backend must not hide the refusal being reported
+        return False
+
+
+@functools.cache
+def _registered() -> dict[str, str]:
+    with clock.paused():
+        return dict(sorted((point.name, point.value) for point in entry_points(group=GROUP)))
+
+
+@functools.cache
+def _find(name: str) -> type[Backend]:
+    if name not in _registered() and ":" not in name:
+        raise InputError(f"there is no backend {name!r}; choose from {', '.join(_registered())}")
+    try:
+        with clock.paused():
+            kind = pkgutil.resolve_name(_registered().get(name, name))
+    except Exception as error:
+        raise InputError(f"backend {name} cannot be loaded: {error}") from error
+    if not (isinstance(kind, type) and issubclass(kind, Backend)):
+        raise InputError(f"backend {name} is not a subclass of bethe_opt.Backend")
+    return kind
+
+
+@functools.lru_cache(maxsize=256)
+def _resolve(spec: str) -> tuple[str, type[Backend], dict[str, object]]:
+    name, _, rest = spec.partition(":")
+    attribute, _, after = rest.partition(":")
+    if name not in _registered() and attribute and "=" not in attribute:
+        name, rest = f"{name}:{attribute}", after
+    kind = _find(name)
+    options: dict[str, object] = {}
+    for option in filter(None, rest.split(",")):
+        key, equals, text = (part.strip() for part in option.partition("="))
+        if not (key and equals and text):
+            raise InputError(f"backend {name}: write the option {option!r} as key=value")
+        if key in options:
+            raise InputError(f"backend {name}: the option {key} is given twice")
+        options[key] = _value(text)
+    parameters = inspect.signature(kind).parameters.values()
+    known = [parameter.name for parameter in parameters]
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        for key in options:
+            if key not in known:
+                raise InputError(f"backend {name} has no option {key!r}; it has {', '.join(known)}")
+    return name, kind, options
+
+
+def _value(text: str) -> object:
+    """An option's value: a Boolean, a whole number, a real number, or else the text itself."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    return int(text) if text.lstrip("+-").isdigit() else text if math.isnan(number) else number
+
+
+def _missing(name: str, kind: type[Backend]) -> str | None:
+    for module in kind.requires:
+        package = module.partition(".")[0]
+        if find_spec(package) is None:
+            advice = f": install bethe-opt[{kind.extra}]" if kind.extra else ""
+            return f"backend {name} needs the module {package}, which is not installed{advice}"
+    return None
+
+
+def _import_requirements(name: str, kind: type[Backend]) -> None:
+    if all(sys.modules.get(module) for module in kind.requires):
+        return
+    if problem := _missing(name, kind):
+        raise InputError(problem)
+    with clock.paused():
+        for module in kind.requires:
+            try:
+                import_module(module)
+            except ImportError as error:
+                raise InputError(f"backend {name} cannot import {module}: {error}") from error
