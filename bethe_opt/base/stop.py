@@ -14,6 +14,10 @@ from bethe_opt.base.clock import clock
 from bethe_opt.base.errors import InputError
 
 
+class Halted(Exception):
+    """Work was abandoned at a Stop. Whatever was proved before it still holds."""
+
+
 class Stop:
     """Call it to learn whether to stop. It also carries the memory that a run may allocate.
 
@@ -33,6 +37,10 @@ class Stop:
 
     def __call__(self) -> bool:
         return self.interrupted or self.remaining <= 0
+
+    def _check(self) -> None:
+        if self():
+            raise Halted
 
     @property
     def elapsed(self) -> float:

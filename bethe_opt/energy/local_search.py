@@ -43,8 +43,8 @@ class LocalSearch:
         return _value(self.arcs, labels, self._constant)[0]
 
     def size(self, labels: Ints) -> float:
-        """The sum of the sizes of a labelling's finite costs: the scale of its rounding error."""
-        return _value(self.arcs, labels, self._constant)[1]
+        """The sum of the sizes of a labelling's finite costs, without the constant."""
+        return _value(self.arcs, labels, 0.0)[1]
 
 
 def usable(energy: Energy, labels: Ints | None) -> Ints | None:
@@ -71,6 +71,19 @@ def _arcs(labels: Ints, edges: Ints, table_start: Ints) -> tuple[Ints, Ints]:
     return start[:-1], arcs
 
 
+@kernel(inline="always")
+def local_costs(view: Arcs, x: Ints, i: int, cost: Floats) -> int:
+    """Fill `cost` with the cost of each of i's labels given the rest; returns how many it has."""
+    arcs, labels = view.arcs, int(view.label_start[i + 1] - view.label_start[i])
+    for a in range(labels):
+        cost[a] = min(view.unary[view.label_start[i] + a], FORBIDDEN)
+    for k in range(view.start[i], view.start[i + 1]):
+        at, step = arcs[k, 1] + arcs[k, 3] * x[arcs[k, 0]], arcs[k, 2]
+        for a in range(labels):
+            cost[np.uint64(a)] += min(view.tables[np.uint64(at + step * a)], FORBIDDEN)
+    return labels
+
+
 @kernel
 def _descend(view: Arcs, x: Ints) -> None:
     arcs, cost = view.arcs, np.empty(len(view.unary))
@@ -80,13 +93,7 @@ def _descend(view: Arcs, x: Ints) -> None:
         for i in range(len(x)):
             if settled[i]:
                 continue
-            settled[i], labels = 1, view.label_start[i + 1] - view.label_start[i]
-            for a in range(labels):
-                cost[a] = min(view.unary[view.label_start[i] + a], FORBIDDEN)
-            for k in range(view.start[i], view.start[i + 1]):
-                at, step = arcs[k, 1] + arcs[k, 3] * x[arcs[k, 0]], arcs[k, 2]
-                for a in range(labels):
-                    cost[a] += min(view.tables[np.uint64(at + step * a)], FORBIDDEN)
+            settled[i], labels = 1, local_costs(view, x, i, cost)
             old = x[i]
             for a in range(labels):
                 if cost[a] < cost[x[i]]:
@@ -101,7 +108,7 @@ def _descend(view: Arcs, x: Ints) -> None:
 
 @kernel
 def _value(view: Arcs, x: Ints, constant: float) -> tuple[float, float]:
-    total, lost, size = constant, 0.0, abs(constant) if constant < math.inf else 0.0
+    total, lost, size = constant, 0.0, 0.0
     for i in range(len(x)):
         for k in range(view.start[i] - 1, view.start[i + 1]):
             if k < view.start[i]:

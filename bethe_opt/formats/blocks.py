@@ -6,18 +6,22 @@ from bethe_opt.base.arrays import Floats, Ints
 from bethe_opt.base.kernels import kernel
 from bethe_opt.formats.words import Words
 
-# A block is its arity, `per_member` words for each variable, and then perhaps a list: `extra` words,
-# the last of which counts the items, each of `item + item_per_member * arity` words.
+# A block is its arity, `per_member` words for each variable, and then perhaps a list: `extra`
+# words, the last of which counts the items, each of `item + item_per_member * arity` words.
 #                  per_member, extra, item, item_per_member
 UAI_SCOPE = np.array([1, 0, 0, 0])
 LIBDAI_FACTOR = np.array([2, 1, 2, 0])
 WCSP_FUNCTION = np.array([1, 2, 1, 1])
 
+_WORTH_COMPILING = 20_000
+"""Up to this many blocks, Python is done before the compiled walk could be loaded."""
+
 
 def find_blocks(words: Words, begin: int, count: int, layout: Ints) -> tuple[Ints, Ints, int]:
     """The place and the arity of each of `count` blocks, and the place after the last."""
     heads = np.empty(min(count, len(words)), dtype=np.int64)
-    done, place = _walk(words.values, begin, layout, heads)
+    walk = _walk if len(heads) <= _WORTH_COMPILING else _compiled_walk
+    done, place = walk(words.values, begin, layout, heads)
     if done < count:
         head = heads[done] if done < len(heads) else place
         part = "the rest" if place >= len(words) else "the arity" if place == head else "the size"
@@ -25,20 +29,20 @@ def find_blocks(words: Words, begin: int, count: int, layout: Ints) -> tuple[Int
     return heads, words.values[heads].astype(np.int64), place
 
 
-@kernel
 def _walk(values: Floats, place: int, layout: Ints, heads: Ints) -> tuple[int, int]:
     """How many blocks are whole, and the place after them or of the fault."""
-    per_member, extra, item, item_per_member = layout[0], layout[1], layout[2], layout[3]
+    per_member, extra = int(layout[0]), int(layout[1])
+    item, item_per_member = int(layout[2]), int(layout[3])
     end = len(values)
     for k in range(len(heads)):
         heads[k] = place
-        if place >= end or not _is_count(values[place]):
+        arity = float(values[place]) if place < end else -1.0
+        if not (0 <= arity < np.inf and arity % 1 == 0):
             return k, place
-        arity = values[place]
         after = place + 1 + per_member * arity + extra
         if extra and after <= end:
-            items = values[int(after) - 1]
-            if not _is_count(items):
+            items = float(values[int(after) - 1])
+            if not (0 <= items < np.inf and items % 1 == 0):
                 return k, int(after) - 1
             after += items * (item + item_per_member * arity)
         if after > end:
@@ -47,6 +51,4 @@ def _walk(values: Floats, place: int, layout: Ints, heads: Ints) -> tuple[int, i
     return len(heads), place
 
 
-@kernel
-def _is_count(value: float) -> bool:
-    return bool(0 <= value < np.inf and value == np.floor(value))
+_compiled_walk = kernel(_walk)

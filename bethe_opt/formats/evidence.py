@@ -7,8 +7,8 @@ from bethe_opt.formats.words import Words
 from bethe_opt.model.limits import MAX_VARIABLES
 
 
-def read_evidence(words: Words, labels: Ints, names: Ints | None) -> tuple[Ints, Ints]:
-    """The observed variables and their states. Variables with sorted `names` go by those."""
+def read_evidence(words: Words, labels: Ints, names: Ints | None) -> Ints:
+    """Rows `variable state`. Variables with sorted `names` go by those."""
     places = _pair_places(words)
     if names is None:
         variables = words.wholes(places, "a variable", 0, len(labels) - 1)
@@ -16,7 +16,8 @@ def read_evidence(words: Words, labels: Ints, names: Ints | None) -> tuple[Ints,
         written = words.reals(places, "a variable's label")
         words.refuse(places, ~np.isin(written, names), "no variable has the label {}")
         variables = np.searchsorted(names, written)
-    return variables, words.wholes(places + 1, "a state", 0, labels[variables] - 1)
+    states = words.wholes(places + 1, "a state", 0, labels[variables] - 1)
+    return np.column_stack((variables, states))
 
 
 def _pair_places(words: Words) -> Ints:

@@ -1,6 +1,7 @@
 """What every reader produces: factors on at most two variables, with tables of costs."""
 
 import math
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,29 @@ from bethe_opt.base.rounding import grouped_sum
 from bethe_opt.energy.energy import Energy
 from bethe_opt.formats.words import Words
 from bethe_opt.model.limits import MAX_ENTRIES
-from bethe_opt.model.model import LARGEST_LOG
+from bethe_opt.model.model import LARGEST_LOG, Model
 
 ABSENT = -1
 _USE_MAP = "; `bethe-opt map` finds the best labelling of a pairwise multi-label model"
+
+
+class FactorModel(Model):
+    """A model that remembers which of its variables were declared with one state."""
+
+    states: Ints
+
+
+def states_of(model: Model) -> Ints:
+    """The number of states of each variable, as it was declared."""
+    return model.states if isinstance(model, FactorModel) else np.full(model.n, 2)
+
+
+def observed(unary: Floats, evidence: Ints | None) -> Floats:
+    """Unary log tables that forbid every state which the evidence rules out."""
+    if evidence is not None:
+        unary = unary.copy()
+        unary[evidence[:, 0], 1 - evidence[:, 1]] = -np.inf
+    return unary
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +62,21 @@ class Factors:
             math.fsum(self.costs[entry_arity == 0]),
         )
 
-    def gathered_magnitude(self) -> float:
-        """The scale of the rounding errors in entries that `energy` adds up, where they may cancel."""
+    def model(self, names: Iterable[Hashable] | None, evidence: Ints | None = None) -> Model:
+        """The model of binary factors, with the rows `variable state` of `evidence` imposed."""
+        energy = self.energy()
+        unary = np.full((energy.n, 2), -np.inf)
+        unary[np.arange(2) < self.labels[:, None]] = 0.0 - energy.unary_costs
+        tables = 0.0 - energy.table_costs.reshape(-1, 2, 2)
+        model = FactorModel.from_log_tables(
+            observed(unary, evidence), energy.edges, tables, 0.0 - energy.constant, names=names
+        )
+        model.states = self.labels
+        model._magnitude += self._gathered_magnitude()
+        return model
+
+    def _gathered_magnitude(self) -> float:
+        """The scale of the rounding errors in the entries that `energy` adds, which may cancel."""
         arity, first = self._arity, self.scopes[:, 0]
         repeats = np.bincount(first[arity == 1], minlength=len(self.labels) + 1)
         gathered = (arity == 0) | ((arity == 1) & (repeats[first] > 1))

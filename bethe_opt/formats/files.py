@@ -36,13 +36,19 @@ def suffix_of(path: PathLike) -> str:
     return plain.suffix.lower().removeprefix(".")
 
 
-def format_of(path: PathLike, format: str | None, known: Collection[str], hint: str = "") -> str:
+def format_of(
+    path: PathLike,
+    format: str | None,
+    known: Collection[str],
+    hint: str = "",
+    flag: str = "--format",
+) -> str:
     """The format that was asked for, or else the one that the suffix names."""
     name, choices = name_of(path), ", ".join(known)
     if format is not None and str(format).lower() not in known:
         raise InputError(f"{name}: the format must be one of {choices}, not {format!r}")
     if format is None and suffix_of(path) not in known:
-        raise InputError(f"{name}: no suffix names the format; give --format ({choices}){hint}")
+        raise InputError(f"{name}: no suffix names the format; give {flag} ({choices}){hint}")
     return suffix_of(path) if format is None else format.lower()
 
 

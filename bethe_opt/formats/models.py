@@ -1,14 +1,16 @@
 """Binary pairwise models, from files and to them."""
 
 from collections.abc import Iterable
+from typing import IO
 
 import numpy as np
 
-from bethe_opt.base.arrays import Ints, starts
+from bethe_opt.base.arrays import starts
 from bethe_opt.base.errors import InputError
 from bethe_opt.base.records import PathLike
 from bethe_opt.energy.energy import Energy
 from bethe_opt.formats.evidence import read_evidence
+from bethe_opt.formats.factors import observed, states_of
 from bethe_opt.formats.files import STANDARD_INPUT, format_of, name_of, text_file
 from bethe_opt.formats.parse import read_factors
 from bethe_opt.formats.specs import generate, is_spec
@@ -17,12 +19,6 @@ from bethe_opt.formats.words import Words
 from bethe_opt.model.model import Model
 
 WRITTEN_FORMATS = ("uai", "lg")
-
-
-class _FileModel(Model):
-    """A model that remembers which of its variables were declared with one state."""
-
-    states: Ints
 
 
 def read(
@@ -42,25 +38,12 @@ def read(
     if path == evidence == STANDARD_INPUT:
         raise InputError("the model and the evidence cannot both come from standard input")
     factors = read_factors(path, format, kind, temperature, binary=True)
-    energy = factors.energy()
-    unary = np.full((energy.n, 2), -np.inf)
-    unary[np.arange(2) < energy.labels[:, None]] = 0.0 - energy.unary_costs
-    if evidence is not None:
-        variables, states = read_evidence(Words(evidence), energy.labels, factors.names)
-        unary[variables, 1 - states] = -np.inf
+    names = factors.names
+    seen = None if evidence is None else read_evidence(Words(evidence), factors.labels, names)
     try:
-        model = _FileModel.from_log_tables(
-            unary,
-            energy.edges,
-            0.0 - energy.table_costs.reshape(-1, 2, 2),
-            0.0 - energy.constant,
-            names=None if factors.names is None else factors.names.tolist(),
-        )
+        return factors.model(None if names is None else names.tolist(), seen)
     except InputError as error:
         raise InputError(f"{name_of(path)}: with its factors multiplied, {error}") from None
-    model.states = energy.labels
-    model._magnitude += factors.gathered_magnitude()
-    return model
 
 
 def load(
@@ -82,9 +65,7 @@ def load(
     model = generate(str(source))
     if evidence is None:
         return model
-    variables, states = read_evidence(Words(evidence), states_of(model), None)
-    unary = model.unary.copy()
-    unary[variables, 1 - states] = -np.inf
+    unary = observed(model.unary, read_evidence(Words(evidence), states_of(model), None))
     return Model.from_log_tables(unary, model.edges, model.tables, model.offset)
 
 
@@ -103,16 +84,15 @@ def write_model(
     if not isinstance(model, Model):
         raise InputError(f"expected a Model to write, not a {type(model).__name__}")
     format = format_of(path, format, WRITTEN_FORMATS)
+    with text_file(path, inputs) as stream:
+        print_model(stream, model, format)
+    return format
+
+
+def print_model(stream: IO[str], model: Model, format: str) -> None:
     states = states_of(model)
     unary = model.unary[np.arange(2) < states[:, None]]
     energy = Energy._packed(
         starts(states), -unary, model.edges, -model.tables.ravel(), -model.offset
     )
-    with text_file(path, inputs) as stream:
-        write_uai(stream, energy, logs=format == "lg")
-    return format
-
-
-def states_of(model: Model) -> Ints:
-    """The number of states of each variable, as its file declared it."""
-    return model.states if isinstance(model, _FileModel) else np.full(model.n, 2)
+    write_uai(stream, energy, logs=format == "lg")

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from bethe_opt.base.arrays import as_floats, starts
 from bethe_opt.base.records import PathLike
+from bethe_opt.formats.factors import states_of
 from bethe_opt.formats.files import text_file
-from bethe_opt.formats.models import states_of
 from bethe_opt.formats.rows import write_rows
 from bethe_opt.model.model import Model
 

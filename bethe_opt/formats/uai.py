@@ -24,6 +24,8 @@ from bethe_opt.model.limits import MAX_FACTORS, MAX_VARIABLES
 _USE_LOGS = "; if the entries are logs, name the file .LG or give --format lg"
 _LARGEST_EXPONENT = 708.0
 """Within this, exp gives a double of full precision."""
+_FORBIDDING = 1e300
+"""In a file of logs this cost stands for a zero, as toulbar2 cannot read -inf."""
 
 
 def read_uai(words: Words, *, logs: bool, binary: bool) -> Factors:
@@ -40,6 +42,8 @@ def read_uai(words: Words, *, logs: bool, binary: bool) -> Factors:
         require_binary(words, label_places, labels)
     places, end = _entry_places(words, place, table_sizes(labels, scopes))
     costs = 0.0 - (words.reals(places, "a table entry") if logs else words.logs(places, _USE_LOGS))
+    if logs:
+        costs[costs >= _FORBIDDING] = np.inf
     check_costs(words, places, costs, binary)
     words.ignore_rest(end, "the last table")
     return Factors(labels, scopes, costs)
@@ -72,13 +76,14 @@ def write_uai(stream: IO[str], energy: Energy, *, logs: bool) -> None:
         (energy.table_costs, energy.table_start),
         (constant, np.arange(len(constant) + 1)),
     ):
-        write_rows(stream, 0.0 - costs if logs else _weights(costs), start, counted=True)
+        entries = 0.0 - np.minimum(costs, _FORBIDDING) if logs else _weights(costs)
+        write_rows(stream, entries, start, counted=True)
 
 
 def _weights(costs: Floats) -> Floats:
     if (faulty := (np.abs(costs) > _LARGEST_EXPONENT) & (costs < np.inf)).any():
         raise InputError(
             f"a weight of exp({-costs[faulty.argmax()]:.6g}) is beyond a double's range; "
-            "write logs instead, with the suffix .LG or --format lg"
+            "write logs instead, in the format lg (suffix .LG)"
         )
     return np.exp(-costs)

@@ -1,8 +1,11 @@
 """toulbar2's WCSP format: sparse tables of whole costs."""
 
+from typing import IO
+
 import numpy as np
 
 from bethe_opt.base.arrays import Floats, Ints, owners, starts
+from bethe_opt.energy.energy import Energy
 from bethe_opt.formats.blocks import WCSP_FUNCTION, find_blocks
 from bethe_opt.formats.factors import (
     ABSENT,
@@ -13,6 +16,7 @@ from bethe_opt.formats.factors import (
     spans,
     table_sizes,
 )
+from bethe_opt.formats.rows import write_rows
 from bethe_opt.formats.words import Words
 from bethe_opt.model.limits import MAX_ENTRIES, MAX_FACTORS, MAX_VARIABLES
 
@@ -53,3 +57,26 @@ def _costs(words: Words, places: Ints, ceiling: int) -> Floats:
     forbidden = costs >= float(ceiling)
     words.refuse(places, ~forbidden & (costs >= 2**53), "the cost {} is beyond the limit of 2^53")
     return np.where(forbidden, np.inf, costs)
+
+
+def write_wcsp(stream: IO[str], energy: Energy, title: str, ceiling: int) -> None:
+    """Write whole, non-negative costs that sum to less than `ceiling`, which stands for +inf."""
+    n, m = energy.n, len(energy.edges)
+    stream.write(f"{title} {n} {energy.labels.max(initial=1)} {n + m} {ceiling}\n")
+    write_rows(stream, energy.labels, starts([n]))
+    for scopes, start, costs in (
+        (np.arange(n)[:, None], energy.label_start, energy.unary_costs),
+        (energy.edges, energy.table_start, energy.table_costs),
+    ):
+        count, arity = scopes.shape
+        cells = np.flatnonzero(costs)  # the default cost is 0
+        factor = np.searchsorted(start, cells, side="right") - 1
+        states = np.divmod(cells - start[factor], energy.labels[scopes[factor, -1]])[-arity:]
+        tuples = np.column_stack((*states, np.minimum(costs[cells], ceiling).astype(np.int64)))
+        first = np.searchsorted(cells, start)
+        heads = np.column_stack(
+            (np.full(count, arity), scopes, np.zeros(count, np.int64), np.diff(first))
+        )
+        places = np.repeat(first[:-1] * (arity + 1), arity + 3)
+        lengths = np.insert(np.full(len(cells), arity + 1), first[:-1], arity + 3)
+        write_rows(stream, np.insert(tuples.ravel(), places, heads.ravel()), starts(lengths))

@@ -92,7 +92,7 @@ class Words:
         if faulty.any():
             k = int(faulty.argmax())
             end = np.broadcast_to(most, values.shape).flat[k]
-            raise self.unexpected(places.flat[k], f"{what} from {least} to {end:,}")
+            raise self.unexpected(int(places.flat[k]), f"{what} from {least} to {end:,}")
         return values.astype(np.int64)
 
     def reals(self, places: Ints, what: str) -> Floats:

@@ -4,14 +4,17 @@ import math
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats, Ints, owners, starts
+from bethe_opt.base.arrays import Bools, Floats, Ints, owners, starts
 from bethe_opt.base.kernels import kernel
+from bethe_opt.base.stop import Stop
 from bethe_opt.box.box import Box
 from bethe_opt.mesh.cells import Cells, cells_between, ends_of, spans
 from bethe_opt.mesh.grid import Grid
 from bethe_opt.model.edge import greatest_stiffness
 from bethe_opt.model.network import Network
 from bethe_opt.model.variable import angle, chord_gap, divergence, from_angle, width
+
+_ARCS_PER_CALL = 500_000
 
 
 @kernel
@@ -33,17 +36,30 @@ def gap(
     return total * (1 + 1e-6)
 
 
-@kernel
-def cell_gaps(network: Network, low: Floats, high: Floats, cells: Cells, first: Ints) -> Floats:
-    """The gap of each cell; one-sided for the cells listed in `first`, in order."""
-    gaps = np.empty(len(cells.low))
-    seen = 0
-    for cell in range(len(gaps)):
-        one_sided = seen < len(first) and first[seen] == cell
-        seen += one_sided
-        i, a, b = cells.variable[cell], cells.low[cell], cells.high[cell]
-        gaps[cell] = gap(network, low, high, i, a, b, one_sided) if a < b else 0.0
+def cell_gaps(
+    network: Network, box: Box, cells: Cells, stop: Stop, one_sided: Bools | None = None
+) -> Floats:
+    """The gap of each cell."""
+    gaps, done = np.zeros(len(cells.low)), 0
+    one_sided = np.zeros(len(gaps), np.bool_) if one_sided is None else one_sided
+    while done < len(gaps):
+        stop._check()
+        done = _fill_gaps(gaps, done, network, box.low, box.high, cells, one_sided)
     return gaps
+
+
+@kernel
+def _fill_gaps(
+    gaps: Floats, cell: int, network: Network, low: Floats, high: Floats, cells: Cells, sided: Bools
+) -> int:
+    arcs = 0
+    while cell < len(gaps) and arcs < _ARCS_PER_CALL:
+        i, a, b = cells.variable[cell], cells.low[cell], cells.high[cell]
+        if a < b:
+            gaps[cell] = gap(network, low, high, i, a, b, sided[cell])
+        arcs += 1 + network.start[i + 1] - network.start[i]
+        cell += 1
+    return cell
 
 
 def chord_grid(free: int, cells: Cells, gaps: Floats) -> tuple[Grid, Ints]:
@@ -54,10 +70,6 @@ def chord_grid(free: int, cells: Cells, gaps: Floats) -> tuple[Grid, Ints]:
     np.minimum.at(reach_low, ends[:, 1], cells.low)
     np.maximum.at(reach_high, ends[:, 0], cells.high)
     return Grid(label_start, points, reach_low, reach_high, penalties, slack=0.0), ends
-
-
-def two_sided_gaps(network: Network, box: Box, cells: Cells) -> Floats:
-    return cell_gaps(network, box.low, box.high, cells, np.empty(0, np.int64))
 
 
 class ChordMesh:
@@ -74,7 +86,7 @@ class ChordMesh:
     def lay(self, network: Network, box: Box, eps: float) -> Grid:
         start = starts(self.sizes(network, box, eps).astype(np.int64))
         cells = cells_between(owners(start), _even_points(start, box.low, box.high))
-        return chord_grid(network.free, cells, two_sided_gaps(network, box, cells))[0]
+        return chord_grid(network.free, cells, cell_gaps(network, box, cells, Stop()))[0]
 
 
 @kernel

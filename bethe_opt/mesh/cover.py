@@ -4,6 +4,7 @@ import numpy as np
 
 from bethe_opt.base.arrays import Floats
 from bethe_opt.base.kernels import kernel
+from bethe_opt.base.stop import Stop
 from bethe_opt.box.box import Box
 from bethe_opt.mesh.cells import Cells
 from bethe_opt.mesh.chord import cell_gaps, chord_grid
@@ -38,16 +39,18 @@ def double_cover(network: Network, box: Box) -> tuple[Network, Floats]:
     return network_of(theta, edges, np.tile(np.abs(network.weights), 2), top[2 * free :]), top
 
 
-def corner_grid(cover: Network, corner: Floats, top: Floats, step: float, margin: float) -> Grid:
+def corner_grid(
+    cover: Network, corner: Floats, top: Floats, step: float, margin: float, stop: Stop
+) -> Grid:
     """A mesh of [corner, top] whose energy is least at the corner only if F is, strictly.
 
     The first point has no penalty, so the first cell needs its one-sided gap. The margin on every
     other point makes ties, and rounding, count against the corner.
     """
     cells = _graded(corner, top, step)
-    low = cover.with_pins(corner)
-    first = np.searchsorted(cells.variable, np.arange(cover.free))
-    grid, _ = chord_grid(cover.free, cells, cell_gaps(cover, low, top, cells, first) + margin)
+    first = cells.low == corner[cells.variable]
+    gaps = cell_gaps(cover, Box(cover.with_pins(corner), top), cells, stop, first)
+    grid, _ = chord_grid(cover.free, cells, gaps + margin)
     grid.penalties[grid.label_start[:-1]] = 0.0
     return grid
 

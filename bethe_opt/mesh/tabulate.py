@@ -23,8 +23,8 @@ def shape_of(network: Network, labels: Ints) -> Shape:
     return Shape(labels, network.edges[inner], submodular=bool((network.weights[inner] >= 0).all()))
 
 
-def tabulate(network: Network, grid: Grid, stop: Stop, constant: float = 0.0) -> Energy | None:
-    """F less the grid's penalties, or None if stopped. Edges to pins fold into the unary costs."""
+def tabulate(network: Network, grid: Grid, stop: Stop, constant: float = 0.0) -> Energy:
+    """F less the grid's penalties. Edges to pins fold into the unary costs."""
     inner = network.edges[:, 1] < network.free
     edges, weights = network.edges[inner], network.weights[inner]
     unary, facts = _unary(network, grid.label_start, grid.points, grid.penalties)
@@ -32,8 +32,7 @@ def tabulate(network: Network, grid: Grid, stop: Stop, constant: float = 0.0) ->
     tables = np.empty(labels[edges[:, 0]] @ labels[edges[:, 1]])
     edge = row = filled = 0
     while filled < len(tables):
-        if stop():
-            return None
+        stop._check()
         edge, row, filled = _fill(tables, edges, weights, grid.label_start, facts, edge, row, filled)
     return Energy._packed(grid.label_start, unary, edges, tables, constant)
 

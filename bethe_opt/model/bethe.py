@@ -13,21 +13,35 @@ from bethe_opt.model.variable import entropy, states
 
 
 @kernel
-def value(network: Network, z: Floats) -> float:
-    """F, to within `network.allowance()`."""
-    off, on = np.empty(len(z)), np.empty(len(z))
-    total = lost = 0.0
-    for i in range(len(z)):
+def terms(network: Network, z: Floats) -> Floats:
+    """The terms of F: one for each variable, then one for each edge."""
+    size = len(z)
+    off, on, out = np.empty(size), np.empty(size), np.empty(size + len(network.weights))
+    for i in range(size):
         off[i], on[i] = states(z[i])
-        term = (network.start[i + 1] - network.start[i]) * entropy(z[i])
+        h = entropy(z[i])
+        out[i] = (network.start[i + 1] - network.start[i]) * h
         if i < len(network.theta):
-            term -= network.theta[i] * on[i] + entropy(z[i])
-        total, lost = add(total, lost, term)
+            out[i] -= network.theta[i] * on[i] + h
     for e in range(len(network.weights)):
         i, j, w = network.edges[e, 0], network.edges[e, 1], network.weights[e]
-        term = pair_energy(w, math.exp(-abs(w)), off[i], on[i], off[j], on[j])
+        out[size + e] = pair_energy(w, math.exp(-abs(w)), off[i], on[i], off[j], on[j])
+    return out
+
+
+@kernel
+def value(network: Network, z: Floats) -> float:
+    """F, to within `network.allowance()`."""
+    total = lost = 0.0
+    for term in terms(network, z):
         total, lost = add(total, lost, term)
     return total + lost
+
+
+def simple_floor(network: Network) -> float:
+    """A floor on F everywhere: each term is minimised alone, and information is never negative."""
+    least = np.logaddexp(0.0, network.theta).sum() + np.maximum(network.weights, 0.0).sum() / 2
+    return -float(least) - network.allowance()
 
 
 @kernel

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from bethe_opt.base.arrays import Floats, as_floats, refuse
 from bethe_opt.base.errors import InputError
-from bethe_opt.base.rounding import ROUNDING
+from bethe_opt.base.rounding import ROUNDING, UNIT
 from bethe_opt.model.bethe import edge_tables, gradient, value
 from bethe_opt.model.model import Model
 from bethe_opt.model.network import network_of
@@ -45,6 +45,11 @@ def free_energy_at(model: Model, z: Floats, leeway: float = 0.0) -> float:
             return math.inf
         terms.append(-logs[allowed] * mass[allowed])
     return math.fsum(np.concatenate(terms, axis=None))
+
+
+def rounding_allowance(model: Model) -> float:
+    """More than the rounding error of `free_energy_at`."""
+    return ROUNDING * (model._magnitude + 4 * model.m) + 4 * UNIT * abs(model.offset)
 
 
 def edge_marginals(model: Model, z: Floats) -> Floats:

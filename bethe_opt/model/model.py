@@ -143,6 +143,13 @@ class Model:
         return f"<Model: {self.n} variables, {self.m} edges>"
 
 
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(
+            f"model must be a Model, not {type(model).__name__}; see read() and generate()"
+        )
+
+
 def _logs(
     name: str, values: ArrayLike, shape: tuple[int | None, ...], zeros: bool = False
 ) -> Floats:

@@ -76,7 +76,7 @@ def _variance_bound(low: float, high: float) -> float:
     """At least width^2 / min v: the width is at most max v times d = high - low, and v changes by
     a factor of at most e^d."""
     d = high - low
-    return least_variance(low, high) * d * d * math.exp(2 * d)
+    return least_variance(low, high) * d * d * math.exp(2 * d) * (1 + 1e-6)
 
 
 @kernel

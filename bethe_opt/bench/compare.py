@@ -1,0 +1,141 @@
+"""A sweep from end to end: plan it, run what is not yet done, and keep each row as it comes."""
+
+import uuid
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from concurrent.futures import Executor, Future
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from bethe_opt.base.errors import BetheOptError, InputError, Interrupted
+from bethe_opt.base.records import PathLike
+from bethe_opt.bench.config import SUITE, sweeps_of
+from bethe_opt.bench.executors import check_executor, completed, launching
+from bethe_opt.bench.instances import Source
+from bethe_opt.bench.launch import launch
+from bethe_opt.bench.plan import Run, plan
+from bethe_opt.bench.report import Report, check_outputs, publish
+from bethe_opt.bench.rows import FAILED, Row, appending, thinned
+
+
+def compare(
+    instances: Source | Iterable[Source] | Mapping[str, Source] | None = None,
+    *,
+    config: PathLike | None = None,
+    suite: bool = False,
+    output: PathLike | None = None,
+    csv: PathLike | None = None,
+    html: PathLike | None = None,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Report:
+    """Run instances x backends x meshes x eps x seeds, each in a process of its own.
+
+    An instance is a file, a folder, a family such as "complete:n=6,8,seed=0..4", a Model or an
+    Energy; a mapping gives names to the last two. The settings are `mode` ("certify" or "energy"),
+    the lists `backends`, `meshes`, `eps` and `seeds`, and `name`, `time_limit`, `memory_limit`,
+    `threads`, `bounds`, `presolve`, `persistency`, `published`, `gap`, `format`, `kind` and
+    `temperature`. They replace those of the TOML file `config`, or of the built-in `suite`.
+
+    Rows are appended to `output` as they finish, and runs that it already holds are not repeated.
+    After Ctrl-C, the `result` of the Interrupted is the report so far.
+    """
+    _check_workers(jobs, executor, scheduler)
+    if suite and (config is not None or instances is not None):
+        raise InputError("the suite has its own instances, so give it no others and no config")
+    if instances is not None:
+        settings["instances"] = instances
+    runs = plan(sweeps_of(settings, SUITE if suite else config))
+    inputs = {path for run in runs for path in run.instance.paths}
+    check_outputs([output, csv, html], [*inputs, *filter(None, [config])])
+
+    with appending(output) as (kept, keep):
+        rows = {row.key: row for row in kept}
+        waiting = [run for run in runs if run.key not in rows]
+        try:
+            with (
+                _bar(len(runs), len(runs) - len(waiting), progress) as advance,
+                closing(_finished(waiting, jobs, executor, scheduler)) as finished,
+            ):
+                for row in finished:
+                    keep(row)
+                    rows[row.key] = row
+                    advance()
+        except KeyboardInterrupt:
+            done = tuple(rows[run.key] for run in runs if run.key in rows)
+            raise Interrupted(Report(done)) from None
+    return publish((rows[run.key] for run in runs), csv, html)
+
+
+def _check_workers(jobs: int | None, executor: Executor | None, scheduler: str | None) -> None:
+    check_executor(executor)
+    if jobs is not None and not (isinstance(jobs, int) and jobs >= 1):
+        raise InputError(f"jobs must be a whole number, 1 or more, not {jobs!r}")
+    if sum(choice is not None for choice in (jobs, executor, scheduler)) > 1:
+        raise InputError("give only one of jobs, scheduler and executor")
+
+
+def _finished(
+    runs: list[Run], jobs: int | None, executor: Executor | None, scheduler: str | None
+) -> Generator[Row]:
+    """A run that its machine lost gets no row: that is not the solver's fault."""
+    sweep, lost = uuid.uuid4().hex, []
+
+    def submit(run: Run) -> Future[dict[str, Any]]:
+        return workers.submit(launch, run.job(), sweep)
+
+    if not runs:
+        return
+    with (
+        launching(sweep, jobs, executor, scheduler) as workers,
+        closing(completed(runs, submit)) as ending,
+    ):
+        for run, future in ending:
+            try:
+                outcome = future.result()
+            except Exception as error:
+                lost.append(error)
+            else:
+                yield _row(run, outcome)
+    if lost:
+        raise BetheOptError(
+            f"{len(lost)} of {len(runs)} runs were lost by their workers ({lost[0]!r}); "
+            "the same sweep with the same output will run just those"
+        ) from lost[0]
+
+
+def _row(run: Run, outcome: dict[str, Any]) -> Row:
+    row = Row(
+        **vars(run.settings),
+        **{**outcome, "trace": thinned(outcome["trace"])},
+        key=run.key,
+        instance=run.instance.name,
+        digest=run.instance.digest,
+        family=run.instance.family,
+        finished=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+    if row.status in FAILED and row.trace:  # what it had proved before it failed still stands
+        row = replace(row, lower=row.trace[-1][1], upper=row.trace[-1][2])
+    return row
+
+
+@contextmanager
+def _bar(total: int, done: int, wanted: bool) -> Iterator[Callable[[], None]]:
+    """On standard error; the bar itself is drawn only on a terminal or in a notebook."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    if wanted and done:
+        console.out(f"{done} of {total} runs are in the output already.", highlight=False)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn()
+    drawn = wanted and (console.is_terminal or console.is_jupyter)
+    with Progress(
+        *columns, console=console, transient=True, disable=not drawn, refresh_per_second=2
+    ) as bar:
+        task = bar.add_task("Comparing", total=total, completed=done)
+        yield lambda: bar.advance(task)

@@ -1,0 +1,140 @@
+"""From sweeps to the list of their runs, each with the key by which a resumed sweep knows it."""
+
+import itertools
+import json
+import math
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bethe_opt.base.errors import InputError
+from bethe_opt.bench.config import Sweep
+from bethe_opt.bench.instances import MOST_RUNS, Instance, fingerprint, instances_of
+from bethe_opt.bench.rows import Settings
+from bethe_opt.energy.backend import Backend
+from bethe_opt.energy.registry import backend_name, backends, load_backend
+from bethe_opt.formats.energies import read_energy
+
+DEFAULT_EPS = {"certify": 1e-3, "energy": 0.1}
+"""A single energy is built on the first box, with no refinement, so its mesh is far larger."""
+
+
+@dataclass(frozen=True)
+class Run:
+    instance: Instance
+    settings: Settings
+    pickled_backend: bytes | None
+
+    @cached_property
+    def key(self) -> str:
+        told = {name: value for name, value in vars(self.settings).items() if value is not None}
+        return fingerprint(self.instance.digest.encode(), json.dumps(told, sort_keys=True).encode())
+
+    def job(self) -> dict[str, Any]:
+        """All that a worker needs, as plain values."""
+        packed = dict(vars(self.instance))
+        return {
+            "files": packed.pop("files"),
+            "instance": packed,
+            "settings": dict(vars(self.settings)),
+            "backend": self.pickled_backend,
+        }
+
+
+def plan(sweeps: Iterable[Sweep]) -> list[Run]:
+    """A run that is asked for twice is listed once."""
+    runs: dict[str, Run] = {}
+    for sweep in sweeps:
+        for run in _runs(sweep):
+            runs.setdefault(run.key, run)
+    return list(runs.values())
+
+
+def _runs(sweep: Sweep) -> Iterator[Run]:
+    certify = sweep.mode == "certify"
+    if not certify and (sweep.published or not sweep.presolve or not sweep.persistency):
+        raise InputError("presolve, persistency and published are for the mode certify")
+    installed = ["auto", *(record.name for record in backends() if record.installed)]
+    solvers = [_solver(backend) for backend in sweep.backends or installed]
+    reading = {"format": sweep.format, "kind": sweep.kind, "temperature": sweep.temperature}
+    instances = [i for name, source in sweep.instances for i in instances_of(source, reading, name)]
+    axes = instances, solvers, sweep.meshes, sweep.eps, sweep.seeds
+    if (count := math.prod(len(axis) or 1 for axis in axes)) > MOST_RUNS:
+        raise InputError(f"a sweep of {count:,} runs is beyond the limit of {MOST_RUNS:,}")
+    for instance in instances:
+        for meshing, seed, (backend, pickled) in itertools.product(
+            _meshings(sweep, instance), sweep.seeds or [0], solvers
+        ):
+            settings = Settings(
+                sweep=sweep.name,
+                mode=sweep.mode,
+                backend=backend,
+                presolve=sweep.presolve if certify else None,
+                persistency=sweep.persistency if certify else None,
+                published=sweep.published if certify else None,
+                gap=None if certify else sweep.gap,
+                seed=seed,
+                threads=sweep.threads,
+                time_limit=sweep.time_limit,
+                memory_limit=sweep.memory_limit,
+                **meshing,
+            )
+            yield Run(instance, settings, pickled)
+
+
+def _meshings(sweep: Sweep, instance: Instance) -> list[dict[str, Any]]:
+    if sweep.mode == "energy" and _is_energy(sweep, instance):
+        return [{}]
+    if instance.origin == "energy":
+        raise InputError(f"{instance.name} has no Bethe value: compare it in the mode energy")
+    # The published method has a default mesh of its own.
+    meshes = [*sweep.meshes] or [None if sweep.published else "chord"]
+    return [
+        {"mesh": mesh, "eps": eps, "bounds": sweep.bounds}
+        for mesh in meshes
+        for eps in sweep.eps or [DEFAULT_EPS[sweep.mode]]
+    ]
+
+
+def _is_energy(sweep: Sweep, instance: Instance) -> bool:
+    """A file is the energy that it states, unless a mesh is asked for and it can be a model."""
+    if instance.origin != "file":
+        return instance.origin == "energy"
+    if not (sweep.meshes or sweep.eps) or instance.states_only_costs:
+        return True
+    try:
+        energy = read_energy(
+            instance.name, format=instance.reading["format"], kind=instance.reading["kind"]
+        )
+    except InputError:
+        return True  # its rows will give the cause
+    return bool(energy.labels.max(initial=0) > 2)
+
+
+def _solver(backend: str | Backend) -> tuple[str, bytes | None]:
+    """A backend's name in the rows, and its pickle if it is an instance."""
+    if isinstance(backend, str):
+        if backend != "auto":
+            load_backend(backend)  # a mistake is refused now, and not in every run
+        return backend, None
+    name = backend_name(backend)
+    advice = "as each run has a process of its own; define its class in a module"
+    if type(backend).__module__ == "__main__":
+        raise InputError(f"{name} must be importable, {advice}")
+    try:
+        pickled = pickle.dumps(backend)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise InputError(f"{name} must pickle, {advice} ({error})") from None
+    options = ",".join(
+        f"{key}={_option(value)}"
+        for key, value in vars(backend).items()
+        if key not in ("seed", "threads")
+    )
+    return f"{name}:{options}".removesuffix(":"), pickled
+
+
+def _option(value: object) -> object:
+    plain = isinstance(value, str | int | float | None)
+    return value if plain else f"#{fingerprint(pickle.dumps(value))[:8]}"

@@ -1,0 +1,269 @@
+"""One run, in the process that a warden has started for it."""
+
+import json
+import math
+import os
+import pickle
+import platform
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import psutil
+from numpy.typing import ArrayLike
+
+from bethe_opt.base.clock import clock
+from bethe_opt.base.errors import BackendError, InputError
+from bethe_opt.base.rounding import ROUNDING
+from bethe_opt.base.sizes import format_bytes
+from bethe_opt.base.stop import Stop
+from bethe_opt.bench.instances import Instance, digest_of
+from bethe_opt.bench.rows import Settings
+from bethe_opt.bench.warden import FILES, JOB, NEWS
+from bethe_opt.energy.backend import Backend, Persistent
+from bethe_opt.energy.check import FalseClaim, checked_solve
+from bethe_opt.energy.energy import Energy
+from bethe_opt.energy.registry import load_backend, require
+from bethe_opt.model.model import Model
+
+HEADROOM = 0.8
+"""The share of the memory left that a solver is told of, so that it can stop short of the kill."""
+
+
+class Reporter:
+    """Appends what the run learns to the file that its warden reads."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = open(path, "ab", buffering=0)  # noqa: SIM115 (open until the process ends)
+        self._lock = threading.Lock()
+        self._began = 0.0
+
+    def tell(self, **news: object) -> None:
+        with self._lock:
+            self._file.write(json.dumps(news, default=lambda value: value.item()).encode() + b"\n")
+
+    def event(self, lower: float, upper: float) -> None:
+        self.tell(event=[self._elapsed, *_ends(lower, upper).values()])
+
+    @property
+    def _elapsed(self) -> float:
+        return clock.now() - self._began
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        """Tell each start and stop of the clock, so that the hard limit leaves out compilation."""
+
+        def telling(change: Callable[[], None]) -> Callable[[], None]:
+            def changed() -> None:
+                was_ticking = not clock._pauses
+                change()
+                if was_ticking or not clock._pauses:
+                    self.tell(clock=self._elapsed, ticking=not clock._pauses)
+
+            return changed
+
+        self._began = clock.now()
+        vars(clock).update(pause=telling(clock.pause), resume=telling(clock.resume))
+        self.tell(clock=0.0, ticking=True)
+        try:
+            yield
+        finally:
+            del vars(clock)["pause"], vars(clock)["resume"]
+            self.tell(clock=self._elapsed, ticking=False)
+
+
+class _Watched(Energy):
+    """An energy that reports each better labelling that a backend evaluates on its way."""
+
+    reporter: Reporter
+    least = math.inf
+
+    def evaluate(self, labels: ArrayLike) -> float:
+        value = super().evaluate(labels)
+        if value < self.least:
+            self.least = value
+            self.reporter.event(-math.inf, value)
+        return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Energy._packed, _arrays(self)
+
+
+def _arrays(energy: Energy) -> tuple[Any, ...]:
+    return energy.label_start, energy.unary_costs, energy.edges, energy.table_costs, energy.constant
+
+
+def run(job: dict[str, Any], reporter: Reporter, files: Path) -> dict[str, Any]:
+    """The fields that only a finished run has. The others are told as they become known."""
+    settings, instance = Settings(**job["settings"]), Instance(**job["instance"], files={})
+    backend = _backend(settings, job["backend"])
+    reporter.tell(versions=_versions(backend))
+    began = clock.now()
+    with chdir(files):
+        problem = instance.load(as_energy=settings.eps is None)
+    reporter.tell(n=problem.n, m=len(problem.edges))
+    if isinstance(problem, Model) and settings.mode == "energy":
+        problem = _mesh_energy(problem, settings)
+    reporter.tell(build_seconds=clock.now() - began)
+    if isinstance(problem, Model):
+        return _certify(problem, backend, settings, reporter)
+    return _minimize(problem, backend, settings, reporter)
+
+
+def _backend(settings: Settings, pickled: bytes | None) -> Backend | None:
+    """None stands for `auto`."""
+    if settings.backend == "auto":
+        return None
+    if pickled is None:
+        return load_backend(settings.backend, seed=settings.seed, threads=settings.threads)
+    instance = pickle.loads(pickled)
+    instance.seed, instance.threads = settings.seed, settings.threads
+    return load_backend(instance)
+
+
+def _versions(backend: Backend | None) -> dict[str, str]:
+    packages = {"bethe-opt", "numpy", "numba"}
+    if backend is not None:
+        modules = {name.partition(".")[0] for name in (*backend.requires, type(backend).__module__)}
+        if modules := modules - {"bethe_opt_backends"}:
+            owners = metadata.packages_distributions()
+            packages.update(*(owners.get(module, []) for module in modules))
+    versions = {package: metadata.version(package) for package in sorted(packages)}
+    return {**versions, "python": platform.python_version()}
+
+
+def _memory_left(settings: Settings) -> float:
+    assert settings.memory_limit is not None
+    return max(HEADROOM * (settings.memory_limit - psutil.Process().memory_info().rss), 1.0)
+
+
+def _mesh_energy(model: Model, settings: Settings) -> Energy:
+    from bethe_opt.search.build import build_energy
+
+    options: dict[str, Any] = {name: getattr(settings, name) for name in ("mesh", "eps", "bounds")}
+    return build_energy(model, **options, memory_limit=_memory_left(settings)).energy
+
+
+def _certify(
+    model: Model, backend: Backend | None, settings: Settings, reporter: Reporter
+) -> dict[str, Any]:
+    from bethe_opt.search.solve import solve
+
+    options = {**vars(settings), "backend": backend or "auto"}
+    options["memory_limit"] = _memory_left(settings)
+    del options["sweep"], options["mode"], options["gap"]
+    with reporter.timing():
+        result = solve(
+            model, **options, callback=lambda event: reporter.event(event.lower, event.upper)
+        )
+    return {
+        "status": result.status,
+        "message": result.message,
+        **_ends(result.lower, result.upper),
+        "backend_seconds": sum(stage.seconds for stage in result.route if stage.backend),
+        "persistent_share": result.persistent_share,
+        "labels": result.mesh_points,
+        "model_class": result.model_class,
+    }
+
+
+def _minimize(
+    energy: Energy, backend: Backend | None, settings: Settings, reporter: Reporter
+) -> dict[str, Any]:
+    watched = _Watched._packed(*_arrays(energy))
+    watched.reporter = reporter
+    digest = digest_of(watched)
+    reporter.tell(
+        energy_digest=digest,
+        labels=watched.label_start[-1],
+        rounding=ROUNDING * watched.magnitude,
+        model_class="submodular" if watched.shape.submodular else "general",
+    )
+    try:
+        if backend is None:
+            return _by_auto(watched, settings, reporter)
+        return _by_backend(watched, backend, settings, reporter)
+    finally:
+        if digest_of(watched) != digest:
+            reporter.tell(trace=[])  # its values are those of another energy
+            raise BackendError(f"backend {settings.backend} wrote to the energy that it was given")
+
+
+def _by_auto(energy: Energy, settings: Settings, reporter: Reporter) -> dict[str, Any]:
+    from bethe_opt.energy.minimize import minimize
+
+    options = {name: getattr(settings, name) for name in ("time_limit", "seed", "threads")}
+    with reporter.timing():
+        result = minimize(energy, memory_limit=_memory_left(settings), **options)
+    return {"status": result.status, **_ends(result.lower_bound, result.energy)}
+
+
+def _by_backend(
+    energy: Energy, backend: Backend, settings: Settings, reporter: Reporter
+) -> dict[str, Any]:
+    """One call, with no local search or persistency round it."""
+    assert settings.gap is not None
+    require(backend, energy.shape)
+    memory = _memory_left(settings)
+    if (needed := backend.memory(energy.shape)) > memory:
+        raise InputError(f"it would need {format_bytes(needed)}, beyond the memory limit")
+    with reporter.timing():
+        stop = Stop(settings.time_limit, memory)
+        answer, value = checked_solve(backend, energy, gap=settings.gap, stop=stop)
+    return {
+        "status": answer.status,
+        **_ends(answer.lower_bound, value),
+        "persistent_share": answer.persistent and _share_ruled_out(answer.persistent, energy),
+    }
+
+
+def _share_ruled_out(persistent: Persistent, energy: Energy) -> float:
+    """Of the labels that could be ruled out, which is all but one for each variable."""
+    spare = int(energy.label_start[-1]) - energy.n
+    return 1 - float((persistent.high - persistent.low).sum()) / spare if spare else 1.0
+
+
+def _ends(lower: float, upper: float) -> dict[str, float | None]:
+    ends = {"lower": lower, "upper": upper}
+    return {name: float(end) if math.isfinite(end) else None for name, end in ends.items()}
+
+
+def _failure(error: Exception) -> dict[str, Any]:
+    cause = " ".join(str(error).split())
+    if isinstance(error, InputError):
+        return {"status": "refused", "message": cause}
+    if isinstance(error, FalseClaim):
+        return {"status": "false_claim", "message": cause}
+    if isinstance(error, MemoryError):
+        return {"status": "out_of_memory", "message": cause or "an allocation failed"}
+    ours = isinstance(error, BackendError)
+    return {"status": "crashed", "message": cause if ours else f"{type(error).__name__}: {cause}"}
+
+
+def _peak_memory() -> int:
+    """The system's own count, which has the peaks that fall between two looks of the warden."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else 1024 * peak
+
+
+def main(folder: Path) -> None:
+    reporter = Reporter(folder / NEWS)
+    job = pickle.loads((folder / JOB).read_bytes())
+    try:
+        outcome = run(job, reporter, folder / FILES)
+    except Exception as error:
+        outcome = _failure(error)
+    reporter.tell(**outcome, peak_memory=_peak_memory())
+    os._exit(0)  # a thread that a backend left behind must not turn its answer into a hang
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,90 @@
+"""`bethe-opt compare`."""
+
+from typing import Any, cast
+
+import click
+from click.core import ParameterSource
+
+from bethe_opt.base.errors import InputError, Interrupted
+from bethe_opt.cli.common import (
+    Exit,
+    bounds_option,
+    json_option,
+    size,
+    threads_option,
+    time_limit_option,
+)
+from bethe_opt.cli.model_input import format_option, kind_option
+from bethe_opt.cli.report import csv_option, html_option, show
+
+
+@click.command()
+@click.argument("instances", nargs=-1)
+@click.option("--config", metavar="FILE", help="A TOML file of sweeps; options replace its keys.")
+@click.option("--suite", is_flag=True, help="Run the built-in suite, which takes a few minutes.")
+@click.option(
+    "--mode",
+    type=click.Choice(["certify", "energy"]),
+    help="Whole certifications (the default), or single energies that all backends get unchanged.",
+)
+@click.option(
+    "--backend",
+    "backends",
+    multiple=True,
+    metavar="NAME",
+    help="As for solve; repeat it.  [default: auto and all that are installed]",
+)
+@click.option("--mesh", "meshes", multiple=True, metavar="NAME", help="As for solve; repeat it.")
+@click.option(
+    "--eps", multiple=True, type=float, help="Repeat it.  [default: 0.001; for energies 0.1]"
+)
+@click.option("--seed", "seeds", multiple=True, type=int, help="The solvers' seed; repeat it.")
+@bounds_option
+@click.option("--presolve/--no-presolve", default=True, help="As for solve.")
+@click.option("--persistency/--no-persistency", default=True, help="As for solve.")
+@click.option("--published", is_flag=True, help="As for solve.")
+@click.option("--gap", type=float, help="The gap to close on a single energy.  [default: 1e-6]")
+@time_limit_option
+@click.option("--memory-limit", type=size, metavar="SIZE", help="For each run.  [default: 4GB]")
+@threads_option
+@format_option
+@kind_option
+@click.option("--temperature", type=float, help="Makes models of edge lists, as for solve.")
+@click.option("--name", help="The sweep's title in reports.")
+@click.option(
+    "-o",
+    "--output",
+    default="compare.jsonl",
+    show_default=True,
+    metavar="FILE",
+    help="Rows are added here as they finish. Runs that it holds are not repeated.",
+)
+@csv_option
+@html_option
+@click.option("--jobs", type=click.IntRange(min=1), help="Runs at a time.  [default: 1]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@json_option
+def command(instances: tuple[str, ...], output: str, as_json: bool, **options: Any) -> Exit:
+    """Compare backends, each run in a process of its own.
+
+    INSTANCES are files, folders, or families such as complete:n=6,8,10,seed=0..4. One that ends
+    in .toml stands for --config. The exit status is 1 if a false claim was found.
+    """
+    from bethe_opt.bench.compare import compare
+    from bethe_opt.bench.report import Report
+
+    source = click.get_current_context().get_parameter_source
+    given = {name: v for name, v in options.items() if source(name) != ParameterSource.DEFAULT}
+    for config in (name for name in instances if name.lower().endswith(".toml")):
+        if "config" in given:
+            raise InputError("give one TOML file; it may hold several [[sweep]] tables")
+        given["config"] = config
+    sources = [name for name in instances if name != given.get("config")]
+    try:
+        result = compare(sources or None, output=output, progress=True, **given)
+    except Interrupted as interruption:
+        show(cast(Report, interruption.result), as_json)
+        click.echo(f"Interrupted. The same command resumes from {output}.", err=True)
+        return Exit.INTERRUPTED
+    show(result, as_json)
+    return Exit.FAULT if result.false_claims else Exit.DONE

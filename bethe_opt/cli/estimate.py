@@ -1,0 +1,80 @@
+"""`bethe-opt estimate`: a classical estimate of log Z."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bethe_opt.base.errors import Interrupted
+from bethe_opt.cli.common import (
+    Exit,
+    json_option,
+    memory_limit_option,
+    print_json,
+    seed_option,
+    time_limit_option,
+)
+from bethe_opt.cli.model_input import ModelSource, model_input
+
+if TYPE_CHECKING:
+    from bethe_opt.studies.estimate import Estimate
+
+_SHOWN = 8
+
+
+@click.command()
+@model_input
+@click.option(
+    "--method",
+    default="bp",
+    show_default=True,
+    metavar="bp|cccp|frank-wolfe|trw|exact",
+    help="See above.",
+)
+@click.option("--damping", default=0.0, show_default=True, help="BP: the old message's share.")
+@click.option(
+    "--schedule",
+    default="sequential",
+    show_default=True,
+    metavar="sequential|parallel|worklist",
+    help="BP: the order of the updates.",
+)
+@click.option("--restarts", default=0, show_default=True, help="BP: runs from random messages.")
+@click.option("--tolerance", type=float, help="[default: 1e-9; for frank-wolfe, 1e-3]")
+@click.option("--max-iterations", type=int, help="[default: 3000; trw, 10000; cccp, 100000]")
+@time_limit_option
+@memory_limit_option
+@seed_option
+@json_option
+def command(source: ModelSource, as_json: bool, **options: Any) -> Exit:
+    """Estimate log Z of MODEL by a classical method.
+
+    bp, cccp and frank-wolfe seek a local optimum of the Bethe approximation. trw gives an upper
+    bound. exact is variable elimination. The exit status is 3 if the method did not converge.
+    """
+    from bethe_opt.studies.estimate import Estimate, estimate
+
+    try:
+        result = estimate(source.load(), **options)
+    except Interrupted as interruption:
+        assert isinstance(interruption.result, Estimate)
+        result = interruption.result
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        click.echo(_describe(result))
+    if result.status == "interrupted":
+        return Exit.INTERRUPTED
+    return Exit.DONE if result.status == "converged" else Exit.UNFINISHED
+
+
+def _describe(result: "Estimate") -> str:
+    status = result.status if result.converged else f"NOT CONVERGED ({result.status})"
+    lines = [
+        f"{result.method}: {status}, {result.iterations:,} iterations, {result.seconds:.3g} s",
+        f"log_z      {result.log_z:.9f} (natural log)",
+        f"meaning    {result.message}",
+    ]
+    if result.marginals is not None and len(result.marginals):
+        more = " ... (--json gives all)" if len(result.marginals) > _SHOWN else ""
+        lines.append(f"marginals  {' '.join(f'{q:.4f}' for q in result.marginals[:_SHOWN])}{more}")
+    return "\n".join(lines)

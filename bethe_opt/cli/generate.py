@@ -1,0 +1,50 @@
+"""`bethe-opt generate`."""
+
+import io
+
+import click
+
+from bethe_opt.cli.common import json_option, print_json
+
+
+@click.command()
+@click.argument("spec")
+@click.option("-o", "--output", metavar="FILE", help="The file.  [default: standard output]")
+@click.option(
+    "--format",
+    type=click.Choice(["uai", "lg"], case_sensitive=False),
+    help="Where no suffix says; lg is UAI with log entries, and reads back exactly.",
+)
+@json_option
+def command(spec: str, output: str | None, format: str | None, as_json: bool) -> None:
+    """Write a seeded model as a UAI file.
+
+    SPEC is FAMILY:key=value,... and serves as MODEL in the other commands too. With the defaults:
+
+    \b
+      complete:n=10
+      grid:size=10, torus:size=10    or rows= and cols=
+      tree:n=10
+      regular:n=10,degree=3
+      graph:file=PATH                an edge list
+      denoising:size=64,W=2,noise=1,seed=0
+
+    All but denoising also take W=5,theta=2,kind=mixed,seed=0, where W and theta are the largest
+    sizes drawn, and kind is attractive, balanced or mixed.
+    """
+    from bethe_opt.formats.models import print_model, write_model
+    from bethe_opt.formats.specs import files_of, generate
+
+    if output is None or output == "-":
+        if as_json:
+            raise click.UsageError("--json takes standard output, so the model needs --output FILE")
+        text = io.StringIO()  # so that a refusal leaves no partial model in a pipe
+        print_model(text, generate(spec), format or "uai")
+        click.echo(text.getvalue(), nl=False)
+        return
+    model = generate(spec)
+    format = write_model(model, output, format, files_of(spec))
+    if as_json:
+        print_json({"path": output, "format": format, "variables": model.n, "edges": model.m})
+    else:
+        click.echo(f"Wrote {output} ({format}): {model.n:,} variables, {model.m:,} edges")

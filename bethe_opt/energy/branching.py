@@ -1,0 +1,199 @@
+"""`auto` for energies: an exact backend where one fits, else branch and bound on `mplp`."""
+
+import heapq
+import itertools
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bethe_opt.base.arrays import Bools, Floats, Ints, owners
+from bethe_opt.base.stop import Stop
+from bethe_opt.energy.annealing import anneal
+from bethe_opt.energy.backend import Answer, Start
+from bethe_opt.energy.check import checked_solve
+from bethe_opt.energy.energy import Energy
+from bethe_opt.energy.incumbent import Incumbent
+from bethe_opt.energy.ordering import elimination_order
+from bethe_opt.energy.registry import load_backend
+from bethe_opt.energy.restrict import restrict
+
+_EFFORT = 3e8
+"""The least work for one call of `mplp`, which ends sooner if its bound stops rising."""
+_FEW_ENTRIES = 2e6
+"""Elimination is quicker than that call."""
+_MANY_ENTRIES = 3e8
+"""Elimination takes seconds, so it is tried once, when `mplp` has left a gap."""
+
+
+@dataclass(order=True)
+class _Node:
+    """The labellings that use only the kept labels."""
+
+    bound: float
+    number: int
+    keep: Bools = field(compare=False)
+    state: object = field(compare=False, default=None)
+    state_keep: Bools | None = field(compare=False, default=None)
+    """The labels of the energy that the state is for."""
+
+    @property
+    def nbytes(self) -> int:
+        return 500 + 2 * len(self.keep) + int(getattr(self.state, "nbytes", 0))
+
+
+class Branching:
+    """Every labelling is in an open node, or has an energy of at least `_closed`."""
+
+    def __init__(self, energy: Energy, best: Incumbent, stop: Stop, seed: int, threads: int):
+        self.energy, self.best, self.stop = energy, best, stop
+        self.used: dict[str, None] = {}
+        self._seed, self._threads = seed, threads
+        self._random = np.random.default_rng(seed)
+        self._numbers = itertools.count(0, -1)  # Among ties the newest is first, so it dives.
+        self._variable = owners(energy.label_start)
+        self._open: list[_Node] = []
+        self._closed, self._held = math.inf, 0
+
+    @property
+    def finished(self) -> bool:
+        return not self._open
+
+    def run(self) -> float:
+        """Search until all is closed, or time or memory is out; returns the bound."""
+        energy, best = self.energy, self.best
+        self._polish(np.zeros(energy.n, np.int64))
+        self._push(_termwise_bound(energy), np.ones(len(self._variable), np.bool_))
+        visits = 0
+        while self._open and not self.stop() and self._held < self.stop.memory_limit:
+            node = heapq.heappop(self._open)
+            self._held -= node.nbytes
+            if best.rules_out(node.bound):
+                self._closed = min(self._closed, node.bound)
+                continue
+            try:
+                self._expand(node, visits)
+            except MemoryError:
+                self._push(node.bound, node.keep)
+                self._anneal(1e4 * len(energy.table_costs))
+                break
+            visits += 1
+            if self._open and math.isqrt(visits) ** 2 == visits:
+                self._anneal(max(1e7, 100.0 * len(energy.table_costs)))
+        return min([self._closed, *(node.bound for node in self._open[:1])])
+
+    def _expand(self, node: _Node, visits: int) -> None:
+        part = restrict(self.energy, node.keep) if visits else None
+        energy = part.energy if part else self.energy
+        name = self._backend_for(energy, visits)
+        backend = load_backend(name, seed=self._seed, threads=self._threads)
+        if backend.memory(energy.shape) > self.stop.memory_limit:
+            raise MemoryError
+        self.used[name] = None
+        answer, _ = checked_solve(
+            backend, energy, gap=self.best.gap, stop=self.stop, start=self._start(node, energy)
+        )
+        if answer.labels is not None:
+            self._polish(part.expand(answer.labels) if part else answer.labels.copy())
+        bound = max(node.bound, answer.lower_bound)
+        # Branching cannot add to the precision of elimination.
+        if self.best.rules_out(bound) or (name, answer.status) == ("elimination", "optimal"):
+            self._closed = min(self._closed, bound)
+        elif answer.label_bounds is None:
+            self._push(bound, node.keep)
+        else:
+            self._divide(node, bound, answer, visits)
+
+    def _backend_for(self, energy: Energy, visits: int) -> str:
+        most = min(_MANY_ENTRIES if visits == 1 else _FEW_ENTRIES, self.stop.memory_limit / 20)
+        if elimination_order(energy.labels, energy.edges, most, self.stop):
+            return "elimination"
+        if not visits and energy.shape.submodular:
+            cut = load_backend("graphcut")
+            if not cut.refusal(energy.shape) and cut.memory(energy.shape) <= self.stop.memory_limit:
+                return "graphcut"
+        return "mplp"
+
+    def _start(self, node: _Node, energy: Energy) -> Start:
+        labels = old_labels = None
+        if self.best.labels is not None:
+            labels = self._ranks(node.keep)[self.energy.label_start[:-1] + self.best.labels]
+            labels = np.minimum(labels, energy.labels - 1)
+        if node.state_keep is not None:
+            old_labels = self._ranks(node.state_keep)[node.keep]
+        effort = max(_EFFORT, 300.0 * (len(energy.table_costs) + 100 * len(energy.edges)))
+        return Start(labels, node.state, old_labels, self.best.value, effort)
+
+    def _ranks(self, keep: Bools) -> Ints:
+        """For each label, how many kept labels of its variable come before it."""
+        before = np.cumsum(keep) - keep
+        ranks: Ints = before - before[self.energy.label_start[self._variable]]
+        return ranks
+
+    def _divide(self, node: _Node, bound: float, answer: Answer, visits: int) -> None:
+        """Drop the labels that are ruled out. Unless that was progress, cut a variable in two."""
+        assert answer.label_bounds is not None
+        bounds = np.full(len(node.keep), math.inf)
+        bounds[node.keep] = np.maximum(answer.label_bounds, bound)
+        keep = ~self.best.rules_out(bounds)
+        self._closed = min(self._closed, float(bounds[~keep].min(initial=math.inf)))
+        counts = np.bincount(self._variable[keep], minlength=self.energy.n)
+        if counts.min() == 0:
+            return
+        halves = [keep]
+        spare, were = keep.sum() - len(counts), node.keep.sum() - len(counts)
+        rising = bound - node.bound > 0.3 * (self.best.value - bound) and answer.status != "optimal"
+        if visits and spare > 0.7 * were and not rising:
+            halves = self._halves(keep, counts, bounds - bound)
+        for half in halves:
+            least = np.minimum.reduceat(
+                np.where(half, bounds, math.inf), self.energy.label_start[:-1]
+            )
+            self._push(float(least.max()), half, answer.state, node.keep)
+
+    def _halves(self, keep: Bools, counts: Ints, slack: Floats) -> list[Bools]:
+        """Cut the variable that has the most labels near the bound, and the most open neighbours."""
+        energy, edges = self.energy, self.energy.edges
+        near = np.zeros(len(keep))
+        near[keep] = 1 / (1 + 10 * slack[keep] / (slack[keep].mean() + 1e-300))
+        starts = energy.label_start[:-1]
+        doubt = np.add.reduceat(near, starts) - np.maximum.reduceat(near, starts)
+        pull = np.bincount(edges.ravel(), np.minimum(doubt, 1)[edges[:, ::-1]].ravel(), energy.n)
+        i = np.argmax(np.where(counts > 1, np.minimum(doubt, 1) * (0.01 + pull), -1))
+        labels = np.flatnonzero(keep & (self._variable == i))
+        mass = np.cumsum(near[labels])
+        cut = 1 + np.argmin(np.abs(2 * mass[:-1] - mass[-1]))
+        first, second = keep.copy(), keep.copy()
+        first[labels[:cut]] = second[labels[cut:]] = False
+        return [first, second]
+
+    def _push(
+        self, bound: float, keep: Bools, state: object = None, state_keep: Bools | None = None
+    ) -> None:
+        if self._held > self.stop.memory_limit / 2:
+            state = state_keep = None
+        node = _Node(bound, next(self._numbers), keep, state, state_keep)
+        self._held += node.nbytes
+        heapq.heappush(self._open, node)
+
+    def _anneal(self, work: float) -> None:
+        best = self.best
+        labels = np.zeros(self.energy.n, np.int64) if best.labels is None else best.labels
+        self._polish(anneal(best.search.arcs, labels, work, self._random, self.stop))
+
+    def _polish(self, labels: Ints) -> None:
+        self.best.search.descend(labels)
+        self.best.offer(labels)
+
+
+def _termwise_bound(energy: Energy) -> float:
+    """The sum of each term's least cost, so that even a stop at once has a bound."""
+    least = np.concatenate(
+        (
+            np.minimum.reduceat(energy.unary_costs, energy.label_start[:-1]),
+            np.minimum.reduceat(energy.table_costs, energy.table_start[:-1]),
+            [energy.constant],
+        )
+    )
+    total = math.fsum(least.tolist())  # Correctly rounded.
+    return total if total == math.inf else math.nextafter(total, -math.inf)

@@ -1,0 +1,115 @@
+"""The least energy of a pairwise multi-label problem, with a proven bound."""
+
+import math
+from dataclasses import asdict, dataclass
+from numbers import Integral
+
+from bethe_opt.base.arrays import Ints
+from bethe_opt.base.errors import InputError, Interrupted
+from bethe_opt.base.sizes import format_bytes
+from bethe_opt.base.stop import Stop
+from bethe_opt.energy.backend import AnswerStatus, Backend
+from bethe_opt.energy.branching import Branching
+from bethe_opt.energy.check import PRECISION, checked_solve
+from bethe_opt.energy.energy import Energy
+from bethe_opt.energy.incumbent import Incumbent
+from bethe_opt.energy.registry import backend_name, load_backend, require
+
+
+@dataclass(frozen=True, eq=False)
+class MapResult:
+    """The least energy lies between `lower_bound` and `energy`, under every status."""
+
+    status: AnswerStatus
+    """`optimal`: the two meet, rounding aside. `feasible`: there is a labelling, and a gap.
+    `infeasible`: every labelling is forbidden. `unknown`: none was found, nor ruled out."""
+    energy: float
+    """That of `labels`, evaluated afresh; +inf if there are none."""
+    lower_bound: float
+    labels: Ints | None
+    message: str
+    backend: str
+    """The one that was asked for."""
+    route: tuple[str, ...]
+    """The backends that ran."""
+    seconds: float
+    """Without start-up or compilation."""
+
+    def to_dict(self) -> dict[str, object]:
+        return {**asdict(self), "labels": None if self.labels is None else self.labels.tolist()}
+
+
+def minimize(
+    energy: Energy,
+    *,
+    backend: str | Backend = "auto",
+    time_limit: float | None = 60,
+    memory_limit: float | None = None,
+    seed: int = 0,
+    threads: int = 1,
+) -> MapResult:
+    """Find a labelling of least energy, and prove how good it is.
+
+    A named backend works alone. Ctrl-C raises Interrupted, with the result so far in `.result`.
+    """
+    if not isinstance(energy, Energy):
+        raise InputError(f"minimize takes an Energy, not {type(energy).__name__}")
+    for name, value, least in (("seed", seed, 0), ("threads", threads, 1)):
+        if not isinstance(value, Integral) or value < least:
+            raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    named = None if backend == "auto" else load_backend(backend, seed=seed, threads=threads)
+    stop = Stop(time_limit, memory_limit)
+    with stop.on_ctrl_c():
+        best = Incumbent(energy)
+        if named:
+            require(named, energy.shape)
+            bound, claimed, obstacle = _run_alone(named, energy, best, stop)
+            route: tuple[str, ...] = (backend_name(backend),)
+        else:
+            search = Branching(energy, best, stop, seed, threads)
+            bound, route = search.run(), tuple(search.used)
+            claimed = search.finished
+            obstacle = "rounding hides the rest" if claimed else "raise the memory limit"
+    bound = min(float(best.sharpen(bound)), best.value)
+    status = _status(best, bound, claimed)
+    if stop.reason:
+        obstacle = "interrupted" if stop.interrupted else "out of time; raise the time limit"
+    settled = {"optimal": "no labelling is better", "infeasible": "every labelling is forbidden"}
+    result = MapResult(
+        status,
+        best.value,
+        bound,
+        best.labels,
+        settled.get(status, obstacle),
+        backend_name(backend),
+        route,
+        stop.elapsed,
+    )
+    if stop.interrupted:
+        raise Interrupted(result)
+    return result
+
+
+def _run_alone(
+    backend: Backend, energy: Energy, best: Incumbent, stop: Stop
+) -> tuple[float, bool, str]:
+    """The bound, whether the backend calls its labelling optimal, and what to say if it is not."""
+    needed, limit = backend.memory(energy.shape), stop.memory_limit
+    if needed > limit:
+        sizes = f"{format_bytes(needed)}, but the memory limit is {format_bytes(limit)}"
+        return -math.inf, False, f"this backend needs {sizes}"
+    try:
+        answer, _ = checked_solve(backend, energy, gap=best.gap, stop=stop)
+    except MemoryError:
+        return -math.inf, False, "this backend ran out of memory"
+    best.offer(answer.labels)
+    bound = math.inf if answer.status == "infeasible" else answer.lower_bound
+    return bound, answer.status == "optimal", "this backend can prove no more; try auto"
+
+
+def _status(best: Incumbent, bound: float, claimed: bool) -> AnswerStatus:
+    """A solver that has finished is allowed its own precision, unless the costs are whole."""
+    if best.labels is None:
+        return "infeasible" if bound == math.inf else "unknown"
+    near = claimed and not best.whole and best.value - bound <= PRECISION * best.scale
+    return "optimal" if near or best.rules_out(bound) else "feasible"

@@ -1,0 +1,148 @@
+"""The user's choices, checked, and what follows from them for each class of part."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from numbers import Integral, Real
+from typing import Literal
+
+import numpy as np
+
+from bethe_opt.base.errors import InputError
+from bethe_opt.base.stop import Stop
+from bethe_opt.box.box import Box, first_box
+from bethe_opt.box.derivatives import bethe_bound_propagation
+from bethe_opt.box.intervals import first_mk_box
+from bethe_opt.energy.backend import Backend
+from bethe_opt.energy.energy import Shape
+from bethe_opt.energy.ordering import elimination_order
+from bethe_opt.energy.registry import backend_name, load_backend
+from bethe_opt.mesh.catalogue import mesh_named
+from bethe_opt.mesh.grid import Mesh
+from bethe_opt.model.classes import classify
+from bethe_opt.model.network import Network
+
+PartClass = Literal["forest", "attractive", "balanced", "low treewidth", "frustrated"]
+
+FIRST_BOXES = ("mk", "bbp", "none")
+_LOW_TREEWIDTH = 3
+_ELIMINATION_ENTRIES = 2e7
+
+
+@dataclass(frozen=True)
+class Plan:
+    backend: tuple[str, Backend] | None
+    """The backend that the user named, or None for `auto`."""
+    mesh_name: str
+    sufficient_mesh: Mesh | None
+    """A mesh that is laid in one go, or None for the chord mesh that is refined."""
+    bounds: str
+    presolve: bool
+    persistency: bool
+    published: bool
+    locate: float | None
+    seed: int
+    threads: int
+
+    @property
+    def pins(self) -> bool:
+        """Whether collapsed variables are pinned. The published meshes have no rule for pins."""
+        return self.presolve and self.sufficient_mesh is None
+
+    @property
+    def eliminates(self) -> bool:
+        """A variable that is summed out could not be located as narrowly as the others."""
+        return self.presolve and self.locate is None
+
+    @property
+    def any_bound(self) -> bool:
+        """Whether other bounds may stand in for the mesh."""
+        return self.backend is None and self.sufficient_mesh is None
+
+    def backend_for(self, width: int | None, shape: Shape) -> tuple[str, Backend]:
+        if self.backend:
+            return self.backend
+        if shape.submodular:
+            return self.builtin("flow")
+        if width is not None and self.sufficient_mesh is None:
+            entries = len(shape.labels) * float(shape.labels.max()) ** (width + 1)
+            if entries <= _ELIMINATION_ENTRIES:
+                return self.builtin("elimination")
+        return self.builtin("mplp")
+
+    def builtin(self, name: str) -> tuple[str, Backend]:
+        return name, _builtin(name, self.seed, self.threads)
+
+
+@cache
+def _builtin(name: str, seed: int, threads: int) -> Backend:
+    return load_backend(name, seed=seed, threads=threads)
+
+
+def make_plan(
+    *,
+    backend: str | Backend = "auto",
+    mesh: str | None = None,
+    bounds: str = "mk",
+    presolve: bool = True,
+    persistency: bool = True,
+    published: bool = False,
+    locate: float | None = None,
+    seed: int = 0,
+    threads: int = 1,
+) -> Plan:
+    for name, number, least in (("seed", seed, 0), ("threads", threads, 1)):
+        if not isinstance(number, Integral) or number < least:
+            raise InputError(f"{name} must be a whole number, {least} or more, not {number!r}")
+    if bounds not in FIRST_BOXES:
+        raise InputError(f"bounds must be one of {', '.join(FIRST_BOXES)}, not {bounds!r}")
+    mesh = mesh or ("grad-adaptive-minsum" if published else "chord")
+    rule = mesh_named(mesh)
+    if locate is not None:
+        locate = positive("locate", locate)
+        if published or mesh != "chord" or not persistency:
+            raise InputError("locating the optimum needs the chord mesh, with persistency on")
+    seed, threads = int(seed), int(threads)
+    named = None
+    if not (isinstance(backend, str) and backend.strip().lower() == "auto"):
+        named = backend_name(backend), load_backend(backend, seed=seed, threads=threads)
+    return Plan(
+        named,
+        mesh,
+        rule if published or mesh != "chord" else None,
+        bounds,
+        presolve and not published,
+        persistency,
+        published,
+        locate,
+        seed,
+        threads,
+    )
+
+
+def positive(name: str, number: float) -> float:
+    if not (isinstance(number, Real) and 0 < number < math.inf):
+        raise InputError(f"{name} must be a positive, finite number, not {number!r}")
+    return float(number)
+
+
+def starting_box(
+    network: Network, bounds: str, stop: Stop, tolerance: float = 1e-12, threads: int = 1
+) -> Box:
+    if bounds == "mk":
+        return first_mk_box(network, stop, tolerance=tolerance, threads=threads)
+    box = first_box(network)
+    return bethe_bound_propagation(network, box, stop) if bounds == "bbp" else box
+
+
+def class_of(network: Network) -> tuple[PartClass, int | None]:
+    """The class of a part, and its treewidth if that is low and matters."""
+    kind = classify(network)
+    inner = network.edges[:, 1] < network.free
+    if (network.weights[inner] >= 0).all():
+        return kind, None
+    limit = network.free * 2.0 ** (_LOW_TREEWIDTH + 1)
+    order = elimination_order(np.full(network.free, 2), network.edges[inner], limit)
+    if order is None or order.width > _LOW_TREEWIDTH:
+        return kind, None
+    return ("low treewidth" if kind == "frustrated" else kind), order.width

@@ -1,0 +1,227 @@
+"""The answer of `solve`, and its stored form."""
+
+import hashlib
+import html
+import json
+import math
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from bethe_opt.base.arrays import Floats
+from bethe_opt.base.errors import InputError
+from bethe_opt.base.records import PathLike, to_json, whole_file
+from bethe_opt.base.rounding import ROUNDING
+from bethe_opt.model.free_energy import edge_marginals, probabilities
+from bethe_opt.model.model import Model
+from bethe_opt.search.journal import Event, Stage
+
+Status = Literal["certified", "time_limit", "memory_limit", "interrupted", "stalled", "infeasible"]
+
+FORMAT_VERSION = 1
+
+
+class Solution:
+    """Where the optimum is, in log-odds. What is dear to derive from it waits until it is needed."""
+
+    def __init__(
+        self, model: Model, point: Floats | None, low: Floats, high: Floats, reduction: str
+    ) -> None:
+        self._model = model
+        self.point, self.low, self.high = point, low, high
+        self.names = model.names
+        self.reduction = reduction
+        """Names the presolve that the box was proved under."""
+
+    @cached_property
+    def edge_marginals(self) -> Floats | None:
+        return None if self.point is None else edge_marginals(self._model, self.point)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self._model)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _SOLUTION_KEYS}
+
+
+_SOLUTION_KEYS = ("point", "low", "high", "names", "reduction", "edge_marginals", "fingerprint")
+
+
+def fingerprint(model: Model) -> str:
+    digest = hashlib.sha256(repr((model.n, model.m, float(model.offset))).encode())
+    for array in (model.unary, model.edges, model.tables):
+        digest.update(np.ascontiguousarray(array, "<f8").tobytes())
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """lower <= log Z_B <= upper, in natural logs, whatever the status."""
+
+    lower: float
+    upper: float
+    eps: float
+    status: Status
+    message: str
+    model_class: str
+    backend: str
+    """The one that was asked for; `route` says what ran."""
+    mesh: str
+    route: list[Stage]
+    mesh_points: int
+    """The largest N that was solved, or 0."""
+    persistent_share: float
+    """The share of the first box's width that was cut away before any branching."""
+    seconds: float
+    trace: list[Event]
+    _solution: Solution = field(repr=False)
+
+    @property
+    def width(self) -> float:
+        return 0.0 if self.status == "infeasible" else self.upper - self.lower
+
+    @cached_property
+    def marginals(self) -> Floats | None:
+        """P(x_i = 1) at the point that attains `lower`. They are not certified; `box` is."""
+        point = self._solution.point
+        return None if point is None else probabilities(point)[:, 1].copy()
+
+    @property
+    def edge_marginals(self) -> Floats | None:
+        """(m, 2, 2): the table of each of the model's edges at that point."""
+        return self._solution.edge_marginals
+
+    @cached_property
+    def box(self) -> Floats:
+        """(n, 2): an interval that holds each pseudo-marginal at every global optimum."""
+        low, high = self._solution.low, self._solution.high
+        below = probabilities(low)[:, 1] * np.where(low < np.inf, 1 - ROUNDING, 1.0)
+        above = probabilities(high)[:, 1] * (1 + ROUNDING) + np.where(high > -np.inf, 1e-300, 0.0)
+        return np.column_stack((np.where(below < 1e-300, 0.0, below), np.minimum(above, 1.0)))
+
+    @property
+    def names(self) -> tuple[Any, ...] | None:
+        return self._solution.names
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints. `save` stores the edge marginals, the box and the trace as well."""
+        return {
+            "format_version": FORMAT_VERSION,
+            **{name: getattr(self, name) for name in _PLAIN},
+            "width": self.width,
+            "route": [asdict(stage) for stage in self.route],
+            "marginals": None if self.marginals is None else self.marginals.tolist(),
+            "names": self.names,
+        }
+
+    def save(self, path: PathLike) -> None:
+        """Write versioned JSON, which `Result.load` reads."""
+        with whole_file(path) as draft:
+            draft.write_text(to_json(self._stored()) + "\n", encoding="utf-8")
+
+    def _stored(self) -> dict[str, Any]:
+        solution = self._solution
+        logits = {"point": solution.point, "low": solution.low, "high": solution.high}
+        return self.to_dict() | {
+            "edge_marginals": self.edge_marginals,
+            "box": self.box,
+            "trace": self.trace,
+            # JSON has no infinity, so the largest finite number stands for it.
+            "log_odds": {k: None if z is None else np.nan_to_num(z) for k, z in logits.items()},
+            "reduction": solution.reduction,
+            "fingerprint": solution.fingerprint,
+        }
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        try:
+            record = json.loads(Path(path).read_bytes())
+            if record["format_version"] != FORMAT_VERSION:
+                raise ValueError(f"its format version, {record['format_version']!r}, is unknown")
+            return cls._restored(record)
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        except KeyError as key:
+            raise InputError(f"{path} is not a saved result: it has no {key}") from None
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise InputError(f"{path} is not a saved result: {error}") from None
+
+    @classmethod
+    def _restored(cls, record: dict[str, Any]) -> Self:
+        solution = Solution.__new__(Solution)
+        tables, names = record["edge_marginals"], record["names"]
+        vars(solution).update(
+            {key: _log_odds(record["log_odds"][key]) for key in ("point", "low", "high")},
+            names=None if names is None else _tuples(names),
+            edge_marginals=None if tables is None else np.array(tables, float).reshape(-1, 2, 2),
+            reduction=record["reduction"],
+            fingerprint=record["fingerprint"],
+        )
+        return cls(
+            **{name: record[name] for name in _PLAIN} | _ends(record),
+            route=[Stage(**stage) for stage in record["route"]],
+            trace=[Event(**event | _ends(event)) for event in record["trace"]],
+            _solution=solution,
+        )
+
+    def _rows(self) -> list[tuple[str, str]]:
+        steps = (f"{s.step} ({s.backend})" if s.backend else s.step for s in self.route)
+        interval = "-inf" if self.status == "infeasible" else "[{}, {}]".format(*self._rounded())
+        return [
+            ("log Z_B", interval),
+            ("", "the Bethe optimum in natural log, not the true log Z"),
+            ("status", f"{self.status}: {self.message}"),
+            ("model", f"{self.model_class}, {len(self._solution.low)} variables"),
+            ("route", " > ".join(dict.fromkeys(steps))),
+            ("time", f"{self.seconds:.3g} s" + f", N = {self.mesh_points}" * bool(self.mesh_points)),
+        ]
+
+    def _rounded(self) -> tuple[str, str]:
+        return outward_digits(self.lower, self.upper, self.eps)
+
+    def __str__(self) -> str:
+        return "\n".join(f"{label:8} {text}" for label, text in self._rows())
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.status}, log Z_B in {self._rows()[0][1]}>"
+
+    def _repr_html_(self) -> str:
+        cell = '<{0} style="text-align: left">{1}</{0}>'.format
+        rows = (cell("th", label) + cell("td", html.escape(text)) for label, text in self._rows())
+        return "<table><tr>" + "</tr><tr>".join(rows) + "</tr></table>"
+
+
+_PLAIN = [f.name for f in fields(Result) if f.name not in ("route", "trace", "_solution")]
+
+
+def outward_digits(lower: float, upper: float, eps: float) -> tuple[str, str]:
+    """The ends in decimals, rounded outwards so that the printed interval is true as well."""
+    from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+
+    scale = min(max(upper - lower, eps * 1e-3, 1e-15), 1.0)
+    step, context = Decimal(10) ** (math.floor(math.log10(scale)) - 2), Context(prec=60)
+    return (
+        f"{Decimal(lower).quantize(step, ROUND_FLOOR, context):f}",
+        f"{Decimal(upper).quantize(step, ROUND_CEILING, context):f}",
+    )
+
+
+def _ends(record: dict[str, Any]) -> dict[str, float]:
+    """Only an infeasible model's ends are null."""
+    return {k: -math.inf if record[k] is None else float(record[k]) for k in ("lower", "upper")}
+
+
+def _log_odds(values: list[float] | None) -> Floats | None:
+    if values is None:
+        return None
+    z = np.array(values, np.float64)
+    return np.where(np.abs(z) == np.finfo(np.float64).max, np.copysign(np.inf, z), z)
+
+
+def _tuples(name: Any) -> Any:
+    """JSON turns tuples into lists, and no name is a list."""
+    return tuple(map(_tuples, name)) if isinstance(name, list) else name

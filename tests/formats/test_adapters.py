@@ -1,0 +1,172 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from bethe_opt import (
+    Model,
+    from_dimod,
+    from_ising,
+    from_matrix,
+    from_networkx,
+    from_pgmpy,
+    from_tables,
+)
+from tests.formats.oracles import log_weight, log_weights, log_z, refusal, states
+
+H = np.array([0.5, -1.0, 0.25])
+UPPER = np.array([[0, 1.5, 0], [0, 0, -2], [0, 0, 0]])
+SYMMETRIC = UPPER + UPPER.T
+SPINS = 2 * np.array(states([2] * 3)) - 1
+ISING = SPINS @ H + ((SPINS @ UPPER) * SPINS).sum(axis=1)
+STORES = [np.array, np.ndarray.tolist, sparse.csr_array, sparse.coo_matrix, sparse.dok_array]
+
+
+@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("matrix", [UPPER, UPPER.T, SYMMETRIC, UPPER + UPPER.T * (1 + 1e-15)])
+def test_a_matrix_counts_each_pair_once(matrix, store):
+    ising = from_ising(H, store(matrix), 3, temperature=2, names="abc")
+    assert log_weights(ising) == pytest.approx((ISING + 3) / 2)
+    assert ising.names == ("a", "b", "c")
+    expected = Model(H, [(0, 1), (1, 2)], [1.5, -2], 3)
+    assert log_weights(from_matrix(H, store(matrix), 3)) == pytest.approx(log_weights(expected))
+
+
+def test_a_sparse_matrix_is_neither_changed_nor_made_dense():
+    n = 300_000
+    matrix = sparse.coo_array(([1.0, 2.0, 0.0], ([0, 0, 5], [n - 1, n - 1, 5])), shape=(n, n))
+    model = from_matrix(np.zeros(n), matrix)
+    assert (model.edges.tolist(), model.weights.tolist()) == ([[0, n - 1]], [3])
+    assert matrix.data.tolist() == [1, 2, 0]
+
+
+def test_ising_from_dicts():
+    named = from_ising({"a": 0.5, "b": -1}, {("b", "a"): 1.5, ("b", (0, 1)): -2})
+    assert named.names == ("a", "b", (0, 1))
+    assert log_weights(named) == pytest.approx(ISING - 0.25 * SPINS[:, 2])
+    assert log_weights(from_ising(H, {(0, 1): 1.5, (2, 1): -2})) == pytest.approx(ISING)
+    assert log_weights(from_ising({}, {}, 2)).tolist() == [2]
+
+
+def test_tables():
+    model = from_tables([[1, 2], [3, 4]], [(1, 0)], [[[5, 6], [0, 8]]], math.log(10), names="uv")
+    assert np.exp(log_weights(model)) == pytest.approx([150, 0, 360, 640])
+    assert model.names == ("u", "v")
+    assert log_z(from_tables([[1, 2]], [], [])) == pytest.approx(math.log(3))
+
+
+@pytest.mark.parametrize(
+    ("adapter", "arguments", "cause"),
+    [
+        (from_matrix, (H, SYMMETRIC + np.diag([0, 1, 0])), "W[1, 1] is a self-loop"),
+        (from_matrix, (H, UPPER + 2 * UPPER.T), "W[0, 1] differs from its mirror"),
+        (from_matrix, (H, sparse.csr_array(np.where(UPPER < 0, np.nan, UPPER))), "W[1, 2] is NaN"),
+        (from_matrix, (H, sparse.csr_array(UPPER * 1j)), "complex"),
+        (from_matrix, (H, sparse.eye_array(4)), "W must have shape (3, 3), not (4, 4)"),
+        (from_ising, (H[:2], UPPER), "J must have shape (2, 2), not (3, 3)"),
+        (from_ising, ([0, np.nan, 0], UPPER), "h[1] is NaN"),
+        (from_ising, ({"a": np.nan}, {}), "h['a'] must be a finite real number, not NaN"),
+        (from_ising, ({}, {("a", "a"): 1}), "J[('a', 'a')] is a self-loop"),
+        (from_ising, ({}, {("a", "b"): 1, ("b", "a"): 1}), "give each pair once"),
+        (from_ising, ({}, {"ab": 1}), "must be a pair"),
+        (from_ising, (H, {(0, 3): 1}), "not a pair of the 3 variables"),
+        (from_tables, ([[1, -1]], [], []), "unary[0, 1] is negative"),
+        (from_tables, ([[1, 1, 1]], [], []), "unary must have shape"),
+        (from_networkx, ([],), "expected a networkx graph"),
+        (from_dimod, ({},), "expected a dimod"),
+        (from_pgmpy, (None,), "expected a pgmpy"),
+    ],
+)
+def test_faults_are_named(adapter, arguments, cause):
+    assert cause in refusal(adapter, *arguments)
+
+
+def test_networkx():
+    nx = pytest.importorskip("networkx")
+    graph = nx.MultiGraph([("b", (0, 1), {"weight": 2}), ("b", (0, 1), {"weight": -5}), ("b", 7)])
+    graph.add_node("alone", theta=0.5)
+    model = from_networkx(graph, constant=4)
+    assert model.names == ("b", (0, 1), 7, "alone")
+    assert (model.theta.tolist(), model.weights.tolist()) == ([0, 0, 0, 0.5], [-3, 1])
+    assert model.constant == 4
+    assert from_networkx(nx.path_graph(3), theta=1, weight=-2).weights.tolist() == [-2, -2]
+    assert "does not have" in refusal(from_networkx, graph, weight="coupling")
+    assert "directed" in refusal(from_networkx, nx.DiGraph([(0, 1)]))
+    assert "('u', 'u')] is a self-loop" in refusal(from_networkx, nx.Graph([("u", "u")]))
+    assert "weight[('u', 'v')]" in refusal(from_networkx, nx.Graph([("u", "v", {"weight": None})]))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, object])
+@pytest.mark.parametrize("vartype", ["SPIN", "BINARY"])
+def test_dimod(vartype, dtype):
+    dimod = pytest.importorskip("dimod")
+    linear, quadratic = {"z": 0.5, 3: -1, (1, 2): 0}, {(3, "z"): 2, ((1, 2), 3): -0.75}
+    bqm = dimod.BinaryQuadraticModel(linear, quadratic, 1.25, vartype, dtype=dtype)
+    model, values = from_dimod(bqm, temperature=0.5), sorted(bqm.vartype.value)
+    assert model.names == tuple(bqm.variables)
+    for x in states([2] * 3):
+        sample = {name: values[state] for name, state in zip(model.names, x, strict=True)}
+        assert log_weight(model, x) == pytest.approx(-bqm.energy(sample) / 0.5)
+    assert "temperature" in refusal(from_dimod, bqm, temperature=0)
+    assert "expected a dimod" in refusal(from_dimod, dimod.QuadraticModel())
+
+
+@pytest.fixture
+def pgmpy():
+    pytest.importorskip("pgmpy")
+    import pgmpy.factors.discrete
+    import pgmpy.models
+
+    return pgmpy
+
+
+def markov_network(pgmpy, *factors):
+    network = pgmpy.models.DiscreteMarkovNetwork()
+    for scope, *_ in factors:
+        network.add_nodes_from(scope)
+        network.add_edges_from(itertools.combinations(scope, 2))
+    network.add_factors(*(pgmpy.factors.discrete.DiscreteFactor(*given) for given in factors))
+    return network
+
+
+def test_pgmpy_markov_network_and_factor_graph(pgmpy):
+    network = markov_network(
+        pgmpy,
+        (["b", "a"], [2, 2], [1, 2, 3, 4]),
+        (["a", "b"], [2, 2], [5, 6, 0, 8]),
+        (["a", "one", "c"], [2, 1, 2], [2, 3, 5, 7]),
+        (["c"], [2], [0.1, 0.3]),
+    )
+    graph = pgmpy.models.FactorGraph([(v, f) for f in network.factors for v in f.variables])
+    graph.add_factors(*network.factors)
+    joint = math.prod(network.factors[1:], start=network.factors[0])
+    for model in from_pgmpy(network), from_pgmpy(graph):
+        assert model.names == ("b", "a", "one", "c")
+        assert log_z(model) == pytest.approx(math.log(network.get_partition_function()))
+        for x in states([2, 2, 1, 2]):
+            weight = joint.get_value(**dict(zip(model.names, x, strict=True)))
+            assert math.exp(log_weight(model, x)) == pytest.approx(weight)
+
+
+def test_pgmpy_bayesian_network(pgmpy):
+    table = pgmpy.factors.discrete.TabularCPD
+    network = pgmpy.models.DiscreteBayesianNetwork([("rain", "wet")])
+    network.add_cpds(table("wet", 2, [[0.9, 0.2], [0.1, 0.8]], ["rain"], [2]))
+    assert "'rain' has no table" in refusal(from_pgmpy, network)
+    network.add_cpds(table("rain", 2, [[0.75], [0.25]]))
+    assert np.exp(log_weights(from_pgmpy(network))) == pytest.approx([0.675, 0.075, 0.05, 0.2])
+
+
+@pytest.mark.parametrize(
+    ("factors", "cause"),
+    [
+        ([(["a"], [3], [1, 1, 1])], "'a' has 3 states"),
+        ([(["a", "b", "c"], [2, 2, 2], [1] * 8)], "must be pairwise"),
+        ([(["a"], [2], [1, np.nan])], "('a',): values[1] is NaN"),
+        ([(["a"], [2], [1, 2], {"a": order}) for order in (["n", "y"], ["y", "n"])], "in another"),
+    ],
+)
+def test_pgmpy_faults(pgmpy, factors, cause):
+    assert cause in refusal(from_pgmpy, markov_network(pgmpy, *factors))
