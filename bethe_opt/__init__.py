@@ -15,7 +15,7 @@ _HOMES = {
     "energy.minimize": ["MapResult", "minimize"],
     "energy.registry": ["backends"],
     "model.free_energy": ["free_energy", "free_energy_gradient"],
-    "model.generators": ["generate"],
+    "formats.specs": ["generate"],
     "model.model": ["Model"],
     "search.build": ["build_energy", "mesh_size"],
     "search.inspection": ["inspect"],

@@ -35,7 +35,7 @@ def kernel(**options: object) -> Callable[[Function], Function]: ...
 def kernel(function: Any = None, /, **options: object) -> Any:
     """Compile a function on first use. It releases the GIL, and should do bounded work a call."""
     if function is None:
-        return lambda function: kernel(cast(Any, function), **options)  # type: ignore[call-overload]
+        return lambda function: kernel(cast(Any, function), **options)
     folder = _cache_folder(function.__module__)
     with _decorating:
         # numba reads the setting as it decorates; users' own kernels keep theirs.

@@ -90,10 +90,10 @@ def _meshings(sweep: Sweep, instance: Instance) -> list[dict[str, Any]]:
     if instance.origin == "energy":
         raise InputError(f"{instance.name} has no Bethe value: compare it in the mode energy")
     # The published method has a default mesh of its own.
-    meshes = [*sweep.meshes] or [None if sweep.published else "chord"]
+    default: list[str | None] = [None if sweep.published else "chord"]
     return [
         {"mesh": mesh, "eps": eps, "bounds": sweep.bounds}
-        for mesh in meshes
+        for mesh in sweep.meshes or default
         for eps in sweep.eps or [DEFAULT_EPS[sweep.mode]]
     ]
 

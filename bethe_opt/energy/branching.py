@@ -17,6 +17,7 @@ from bethe_opt.energy.incumbent import Incumbent
 from bethe_opt.energy.ordering import elimination_order
 from bethe_opt.energy.registry import load_backend
 from bethe_opt.energy.restrict import restrict
+from bethe_opt.energy.scaling import from_zero
 
 _EFFORT = 3e8
 """The least work for one call of `mplp`, which ends sooner if its bound stops rising."""
@@ -63,7 +64,8 @@ class Branching:
         """Search until all is closed, or time or memory is out; returns the bound."""
         energy, best = self.energy, self.best
         self._polish(np.zeros(energy.n, np.int64))
-        self._push(_termwise_bound(energy), np.ones(len(self._variable), np.bool_))
+        termwise = math.nextafter(from_zero(energy)[1], -math.inf)  # A stop at once has a bound.
+        self._push(termwise, np.ones(len(self._variable), np.bool_))
         visits = 0
         while self._open and not self.stop() and self._held < self.stop.memory_limit:
             node = heapq.heappop(self._open)
@@ -109,9 +111,9 @@ class Branching:
         if elimination_order(energy.labels, energy.edges, most, self.stop):
             return "elimination"
         if not visits and energy.shape.submodular:
-            cut = load_backend("graphcut")
+            cut = load_backend("flow")
             if not cut.refusal(energy.shape) and cut.memory(energy.shape) <= self.stop.memory_limit:
-                return "graphcut"
+                return "flow"
         return "mplp"
 
     def _start(self, node: _Node, energy: Energy) -> Start:
@@ -126,7 +128,7 @@ class Branching:
 
     def _ranks(self, keep: Bools) -> Ints:
         """For each label, how many kept labels of its variable come before it."""
-        before = np.cumsum(keep) - keep
+        before: Ints = np.cumsum(keep) - keep
         ranks: Ints = before - before[self.energy.label_start[self._variable]]
         return ranks
 
@@ -184,16 +186,3 @@ class Branching:
     def _polish(self, labels: Ints) -> None:
         self.best.search.descend(labels)
         self.best.offer(labels)
-
-
-def _termwise_bound(energy: Energy) -> float:
-    """The sum of each term's least cost, so that even a stop at once has a bound."""
-    least = np.concatenate(
-        (
-            np.minimum.reduceat(energy.unary_costs, energy.label_start[:-1]),
-            np.minimum.reduceat(energy.table_costs, energy.table_start[:-1]),
-            [energy.constant],
-        )
-    )
-    total = math.fsum(least.tolist())  # Correctly rounded.
-    return total if total == math.inf else math.nextafter(total, -math.inf)

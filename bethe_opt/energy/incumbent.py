@@ -7,6 +7,7 @@ import numpy as np
 from bethe_opt.base.arrays import Bools, Floats, Ints
 from bethe_opt.energy.energy import Energy
 from bethe_opt.energy.local_search import LocalSearch
+from bethe_opt.energy.scaling import has_whole_costs
 
 RESOLUTION = 1e-9
 """Per unit of `Incumbent.scale`."""
@@ -18,10 +19,9 @@ class Incumbent:
         self.labels: Ints | None = None
         self.value = math.inf
         self._energy = energy
-        parts = energy.unary_costs, energy.table_costs, np.array([energy.constant])
-        self.whole = all(np.array_equal(costs, np.floor(costs)) for costs in parts)
-        """Whether every cost is a whole number or +inf."""
-        sample = np.abs(np.concatenate([costs[:: 1 + len(costs) // 1000] for costs in parts[:2]]))
+        self.whole = has_whole_costs(energy)
+        parts = energy.unary_costs, energy.table_costs
+        sample = np.abs(np.concatenate([costs[:: 1 + len(costs) // 1000] for costs in parts]))
         sample = sample[(sample > 0) & (sample < math.inf)]
         self.scale = self._typical = float(np.quantile(sample, 0.1)) if len(sample) else 0.0
         """The sum of the sizes of the labelling's costs, plus that of a small cost."""

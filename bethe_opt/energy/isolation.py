@@ -9,20 +9,21 @@ import atexit
 import contextlib
 import os
 import pickle
+import pkgutil
 import signal
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO
 
+import psutil
+
+from bethe_opt.base.clock import clock
 from bethe_opt.base.errors import BackendError, BetheOptError
 
 if TYPE_CHECKING:
     from bethe_opt.base.stop import Stop
-
-Value = TypeVar("Value")
 
 POLL = 0.02
 """Seconds between looks at the stop token."""
@@ -30,40 +31,43 @@ POLL = 0.02
 CHILD_BYTES = 150e6
 """The memory of a child that has imported numpy and a solver."""
 
-_KEEP_BELOW = 1.0
-"""A child is kept for the next call only if this one took fewer seconds than starting one might.
-After long work it holds much memory, and a new one costs little by comparison."""
+_KEEP_BELOW = 3 * CHILD_BYTES
+"""A child that holds more memory than this is not kept for the next call."""
 
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _serve; _serve()"
 
 _idle: list["subprocess.Popen[bytes]"] = []
+_started: set[str] = set()
 
 
-def isolated(
-    function: Callable[..., Value],
-    *arguments: object,
-    stop: "Stop",
-    grace: float = 0.0,
-    reuse: bool = True,
-) -> Value | None:
-    """`function(*arguments)` from a child process, or None if it was stopped.
+def isolated(function: str, *arguments: object, stop: "Stop", grace: float = 0.0) -> Any:
+    """What the function `module:name` returns in a child process, or None if it was stopped.
 
     A function that watches the time itself gets `grace` seconds past the time limit to answer.
-    Without `reuse`, the child has run nothing before and runs nothing after.
     """
+    if function not in _started:
+        _started.add(function)
+        with clock.paused():  # Start-up is off the clock, once.
+            _call("pkgutil:resolve_name", (function,), stop, grace, wanted=False)
+    return _call(function, arguments, stop, grace, wanted=True)
+
+
+def _call(
+    function: str, arguments: tuple[object, ...], stop: "Stop", grace: float, wanted: bool
+) -> Any:
     if stop():
         return None
-    child = _child(reuse)
+    child = _child()
     replies: list[tuple[bool, Any]] = []
-    talk = threading.Thread(target=_exchange, args=(child, (function, arguments), replies))
-    began, keep = time.monotonic(), False
+    talk = threading.Thread(target=_exchange, args=(child, (function, arguments, wanted), replies))
+    keep = False
     talk.start()
     try:
         while talk.is_alive():
             if stop() and (stop.interrupted or stop.elapsed >= stop.time_limit + grace):
                 return None
             talk.join(POLL)
-        keep = reuse and bool(replies) and time.monotonic() - began < _KEEP_BELOW + 2 * grace
+        keep = bool(replies) and psutil.Process(child.pid).memory_info().rss < _KEEP_BELOW
     finally:
         if keep:
             _idle.append(child)
@@ -76,12 +80,12 @@ def isolated(
     failed, value = replies[0]
     if failed:
         raise value
-    return value  # type: ignore[no-any-return]
+    return value
 
 
-def _child(reuse: bool) -> "subprocess.Popen[bytes]":
+def _child() -> "subprocess.Popen[bytes]":
     with contextlib.suppress(IndexError):
-        while reuse:
+        while True:
             child = _idle.pop()  # atomic, so two threads never share a child
             if child.poll() is None:
                 return child
@@ -132,9 +136,10 @@ def _serve() -> None:
 
 def _run_one(jobs: BinaryIO) -> tuple[bool, object]:
     try:
-        function, arguments = pickle.load(jobs)
+        function, arguments, wanted = pickle.load(jobs)
         with _dying_with_parent():
-            return False, function(*arguments)
+            value = pkgutil.resolve_name(function)(*arguments)
+        return False, value if wanted else None
     except (BetheOptError, MemoryError) as error:
         return True, error
     except Exception as error:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats, Ints
 from bethe_opt.base.errors import InputError
 from bethe_opt.base.records import PathLike, check_output
 from bethe_opt.base.rounding import ROUNDING
 from bethe_opt.energy.energy import Energy
+from bethe_opt.energy.scaling import from_zero, has_whole_costs
 from bethe_opt.formats.files import format_of, text_file
 from bethe_opt.formats.programs import write_lp, write_mps
 from bethe_opt.formats.uai import write_uai
@@ -82,7 +82,7 @@ def exported_format(
 
 
 def write_energy(energy: Energy, path: PathLike, format: str, slack: float | None = None) -> Export:
-    written, offset = (energy, 0.0) if format == "lg" else _from_zero(energy)
+    written, offset = (energy, 0.0) if format == "lg" else from_zero(energy)
     scale, rounding = 1.0, ROUNDING * (energy.magnitude + energy.n + len(energy.edges))
     if format == "wcsp":
         written, scale, error = _whole(written)
@@ -99,24 +99,10 @@ def write_energy(energy: Energy, path: PathLike, format: str, slack: float | Non
     return Export(os.fspath(path), format, *sizes, offset, scale, rounding, slack)
 
 
-def _from_zero(energy: Energy) -> tuple[Energy, float]:
-    """The energy with no constant and each table's least cost at 0, and what was taken out."""
-    unary, unary_least = _less_least(energy.unary_costs, energy.label_start)
-    tables, table_least = _less_least(energy.table_costs, energy.table_start)
-    offset = math.fsum(np.concatenate((unary_least, table_least, [energy.constant])))
-    return Energy._packed(energy.label_start, unary, energy.edges, tables), offset
-
-
-def _less_least(costs: Floats, start: Ints) -> tuple[Floats, Floats]:
-    least = np.minimum.reduceat(costs, start[:-1])
-    least[least == np.inf] = 0.0
-    return costs - np.repeat(least, np.diff(start)) + 0.0, least
-
-
 def _whole(energy: Energy) -> tuple[Energy, float, float]:
     """Whole costs, their unit, and the most that rounding to it changes any labelling's energy."""
     parts = energy.unary_costs, energy.table_costs
-    if energy.magnitude < 2**53 and all(np.array_equal(part, np.rint(part)) for part in parts):
+    if energy.magnitude < 2**53 and has_whole_costs(energy):
         return energy, 1.0, 0.0
     # Dividing by a power of two is exact.
     scale = math.ldexp(1.0, max(math.frexp(energy.magnitude)[1] - _WHOLE_BITS, -1000))

@@ -34,7 +34,7 @@ class Grid:
 
     def at(self, labels: Ints) -> Floats:
         """The log-odds of the free variables at a labelling."""
-        return self.points[self.label_start[:-1] + labels]
+        return self.points.take(self.label_start[:-1] + labels)
 
     def nearest(self, z: Floats) -> Ints:
         """The labelling nearest to a point."""

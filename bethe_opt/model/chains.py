@@ -104,7 +104,8 @@ def sum_out(network: Network) -> tuple[Ints, Floats, Ints, Floats, Ints, Floats,
             arcs += degree[i]
     edges, weights = np.empty((arcs // 2, 2), np.int64), np.empty(arcs // 2)
     e = 0
-    for i in kept:
+    for k in range(count):
+        i = kept[k]
         for arc in range(start[i], start[i + 1]):
             if coupling[arc] != 0 and i < neighbour[arc]:
                 edges[e, 0], edges[e, 1] = place[i], place[neighbour[arc]]

@@ -6,6 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from bethe_opt.base.clock import clock
 from bethe_opt.base.sizes import format_bytes
 from bethe_opt.base.stop import Stop
+from bethe_opt.box.box import Box
 from bethe_opt.mesh.cells import spans
 from bethe_opt.search.journal import Journal
 from bethe_opt.search.ledger import Ledger
@@ -73,7 +74,7 @@ class Search:
             return None
         free = part.network.free
 
-        def extent(box) -> float:
+        def extent(box: Box) -> float:
             return float(spans(box.low[:free], box.high[:free]).max(initial=0.0)) / 2
 
         if extent(part.hull()) <= self.plan.locate:

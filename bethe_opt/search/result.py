@@ -210,7 +210,7 @@ def outward_digits(lower: float, upper: float, eps: float) -> tuple[str, str]:
     )
 
 
-def _ends(record: dict[str, Any]) -> dict[str, float]:
+def _ends(record: dict[str, Any]) -> dict[str, Any]:
     """Only an infeasible model's ends are null."""
     return {k: -math.inf if record[k] is None else float(record[k]) for k in ("lower", "upper")}
 

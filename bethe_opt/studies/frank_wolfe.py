@@ -46,7 +46,7 @@ class _LocalPolytope:
         self._counts = np.append(
             np.repeat(1 - np.diff(network.start), 2), np.ones(4 * len(self._edges))
         )
-        self._cut = load_backend("graphcut")
+        self._cut = load_backend("flow")
 
     def value(self, y: Floats) -> float:
         return float(self.gradient(y) @ y)

@@ -42,7 +42,7 @@ class LibraryCut(Backend):
         elif len(graph.tails) <= self.in_process_arcs:
             found = cut(*arrays)
         else:
-            found = isolated(cut, *arrays, stop=stop)
+            found = isolated(f"{cut.__module__}:{cut.__name__}", *arrays, stop=stop)
         if found is None:
             return Answer("unknown", lower_bound=graph.bound(0))
         flow, with_source = found

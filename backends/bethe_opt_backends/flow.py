@@ -1,0 +1,31 @@
+"""A minimum cut by the package's own compiled max-flow."""
+
+from bethe_opt.base.stop import Stop
+from bethe_opt.energy.backend import Answer, Backend, Start
+from bethe_opt.energy.energy import Energy, Shape
+from bethe_opt_backends.cuts.graph import cut_graph, graph_size, refusal
+from bethe_opt_backends.cuts.preflow import BYTES_PER_ARC, maximum_flow
+
+
+class Flow(Backend):
+    accepts = "finite submodular energies"
+    proves = "the optimum"
+    licence = "part of bethe-opt"
+
+    def refusal(self, shape: Shape) -> str | None:
+        return refusal(shape)
+
+    def memory(self, shape: Shape) -> float:
+        nodes, arcs = graph_size(shape)
+        return 2 * shape.bytes + 100 * nodes + BYTES_PER_ARC * arcs
+
+    def solve(
+        self, energy: Energy, *, gap: float, stop: Stop, start: Start | None = None
+    ) -> Answer:
+        graph = cut_graph(energy, stop)
+        if graph is None:
+            return Answer("unknown")
+        flow, with_source = maximum_flow(graph, stop)
+        if with_source is None:
+            return Answer("unknown", lower_bound=graph.bound(flow))
+        return Answer("optimal", graph.labels(with_source), graph.bound(flow))
