@@ -67,7 +67,9 @@ def _double_cover(energy: Energy) -> Energy:
     n, start = energy.n, energy.label_start
     variable = owners(start)
     mirror = start[variable] + start[variable + 1] - 1 - np.arange(start[-1])
-    edges, tables = _cover_tables(energy.labels, energy.edges, energy.table_start, energy.table_costs)
+    edges, tables = _cover_tables(
+        energy.labels, energy.edges, energy.table_start, energy.table_costs
+    )
     return Energy._packed(
         starts(np.tile(energy.labels, 2)),
         np.concatenate((energy.unary_costs, energy.unary_costs[mirror])),

@@ -49,6 +49,19 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
             raise InputError(f"cannot write {target}: it is one of the inputs")
 
 
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]) -> None:
+    """Refuse, before any work, outputs that would overwrite an input or each other."""
+    inputs, taken = list(inputs), set()
+    for path in outputs:
+        if path is not None:
+            check_output(path, inputs)
+            if os.path.isdir(path):
+                raise InputError(f"cannot write {path}: it is a folder")
+            if os.path.realpath(path) in taken:
+                raise InputError(f"cannot write {path}: it is named for two outputs")
+            taken.add(os.path.realpath(path))
+
+
 @contextmanager
 def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
     """Yield a draft to write, with the same suffixes. It replaces `path` only if all goes well."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bethe_opt.base.errors import InputError
-from bethe_opt.base.records import PathLike, check_output, whole_file
+from bethe_opt.base.records import PathLike, check_outputs, whole_file
 from bethe_opt.bench.examine import FalseClaim, false_claims
 from bethe_opt.bench.rows import Row, read_rows
 from bethe_opt.bench.standings import Contest, Standing, contests
@@ -75,16 +75,3 @@ def publish(rows: Iterable[Row], csv: PathLike | None, html: PathLike | None) ->
         with whole_file(html) as draft:
             draft.write_bytes(as_html(result._contests, result.false_claims).encode())
     return result
-
-
-def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]) -> None:
-    """Refuse, before any work, outputs that would overwrite an input or each other."""
-    inputs, taken = list(inputs), set()
-    for path in outputs:
-        if path is not None:
-            check_output(path, inputs)
-            if os.path.isdir(path):
-                raise InputError(f"cannot write {path}: it is a folder")
-            if os.path.realpath(path) in taken:
-                raise InputError(f"cannot write {path}: it is named for two outputs")
-            taken.add(os.path.realpath(path))

@@ -1,6 +1,8 @@
 """The chord mesh, round by round: drop the cells that are dead and split those that are loose."""
 
+import json
 import math
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +17,6 @@ from bethe_opt.mesh.chord import cell_gaps, chord_grid, widest_angles
 from bethe_opt.mesh.grid import Grid
 from bethe_opt.mesh.tabulate import shape_of, tabulate
 
-import os, json
 P = dict(first=8, ahead=30.0, beta=0.3, kappa=0.3, effort=30.0, most=4.0, blame=0.1)
 P.update(json.loads(os.environ.get("TUNE", "{}")))
 
@@ -58,11 +59,14 @@ def mesh_round(
     start = Start(
         state=last and last.state,
         old_labels=last.grid.most_like(grid) if last and last.state is not None else None,
-        effort=P["effort"] * 3 * energy.shape.entries * labels.mean() * max(2.0, len(energy.edges) / free),
+        effort=P["effort"]
+        * 3
+        * energy.shape.entries
+        * labels.mean()
+        * max(2.0, len(energy.edges) / free),
     )
     solved = solve_grid(question, grid, energy, solver, aim / 4, start, pruner)
 
-    gap = question.best - max(solved.floor, question.floor)
     count = len(cells.low)
     smaller = blame = cuts = None
     if solved.label_floors is not None:

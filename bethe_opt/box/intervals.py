@@ -44,7 +44,7 @@ def _propagate(
     sweeps: int,
     threads: int,
 ) -> Box:
-    """A variable sends again once its messages have narrowed by `tolerance` plus `share` of its width."""
+    """A variable sends again once its messages narrow by `tolerance` plus `share` of its width."""
     low, high = box.low.copy(), box.high.copy()
     pending = np.full(network.size, np.inf)
     threads = threads if len(messages) >= _THREADED_ARCS else 1
@@ -65,9 +65,10 @@ def _propagate(
                 break
         else:
             with ThreadPoolExecutor(threads) as pool:
-                if all(list(pool.map(run, range(threads)))) and not (
-                    pending > tolerance + share * (high - low)
-                ).any():
+                if (
+                    all(list(pool.map(run, range(threads))))
+                    and not (pending > tolerance + share * (high - low)).any()
+                ):
                     break
     return Box(low, high)
 

@@ -3,8 +3,9 @@
 Command modules import numpy, numba and the solver inside their functions, so that help is instant.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import IntEnum
+from typing import Any
 
 import click
 
@@ -62,6 +63,29 @@ memory_limit_option = click.option(
 )
 seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 threads_option = click.option("--threads", type=click.IntRange(min=1), default=1, show_default=True)
+
+
+def plan_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that decide a solve's route."""
+    for option in (
+        click.option("--published", is_flag=True, help="Weller and Jebara's four steps alone."),
+        click.option(
+            "--persistency/--no-persistency",
+            default=True,
+            help="Shrink the box by what cuts and backends prove.",
+        ),
+        click.option(
+            "--presolve/--no-presolve",
+            default=True,
+            help="Sum out trees and chains, and pin variables whose intervals collapse.",
+        ),
+        bounds_option,
+        mesh_option,
+        backend_option,
+        eps_option,
+    ):
+        command = option(command)
+    return command
 
 
 def print_json(record: Mapping[str, object]) -> None:

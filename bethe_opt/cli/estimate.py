@@ -1,6 +1,6 @@
 """`bethe-opt estimate`: a classical estimate of log Z."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -56,8 +56,7 @@ def command(source: ModelSource, as_json: bool, **options: Any) -> Exit:
     try:
         result = estimate(source.load(), **options)
     except Interrupted as interruption:
-        assert isinstance(interruption.result, Estimate)
-        result = interruption.result
+        result = cast(Estimate, interruption.result)
     if as_json:
         print_json(result.to_dict())
     else:

@@ -53,7 +53,9 @@ def command(file: str, format: str | None, kind: str | None, as_json: bool, **op
         return status
     lines = {"energy": repr(result.energy), "lower bound": repr(result.lower_bound)}
     if value is not None:
-        lines["value"] = f"{value!r}; none is {'above' if problem.sense == -1 else 'below'} {value_bound}"
+        lines["value"] = (
+            f"{value!r}; none is {'above' if problem.sense == -1 else 'below'} {value_bound}"
+        )
     lines["status"] = f"{result.status}: {result.message}"
     lines["route"] = f"{', '.join(result.route) or 'no backend ran'} ({result.seconds:.3g} s)"
     if result.labels is not None:

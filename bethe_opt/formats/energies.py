@@ -4,10 +4,7 @@ from dataclasses import dataclass
 
 from bethe_opt.base.records import PathLike
 from bethe_opt.energy.energy import Energy
-from bethe_opt.formats.exports import export
 from bethe_opt.formats.parse import read_factors
-
-__all__ = ["Problem", "export", "read_energy", "read_problem"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,9 @@ def double_cover(network: Network, box: Box) -> tuple[Network, Floats]:
     edges = np.stack(
         (
             np.concatenate((own[i], copy[i])),
-            np.concatenate((np.where(attracts, own[j], copy[j]), np.where(attracts, copy[j], own[j]))),
+            np.concatenate(
+                (np.where(attracts, own[j], copy[j]), np.where(attracts, copy[j], own[j]))
+            ),
         ),
         axis=1,
     )

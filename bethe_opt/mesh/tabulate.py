@@ -33,7 +33,9 @@ def tabulate(network: Network, grid: Grid, stop: Stop, constant: float = 0.0) ->
     edge = row = filled = 0
     while filled < len(tables):
         stop._check()
-        edge, row, filled = _fill(tables, edges, weights, grid.label_start, facts, edge, row, filled)
+        edge, row, filled = _fill(
+            tables, edges, weights, grid.label_start, facts, edge, row, filled
+        )
     return Energy._packed(grid.label_start, unary, edges, tables, constant)
 
 

@@ -65,7 +65,9 @@ def build_energy(
         raise InputError(f"{too_large}; raise eps or the memory limit")
     network = model._network
     grid = mesh_named(mesh).lay(network, box, float(eps))
-    rounding = 2 * network.allowance() + ROUNDING * model._magnitude + 3 * UNIT * abs(model.constant)
+    rounding = (
+        2 * network.allowance() + ROUNDING * model._magnitude + 3 * UNIT * abs(model.constant)
+    )
     return MeshEnergy(tabulate(network, grid, stop, -model.constant), grid.slack + rounding, grid)
 
 
@@ -84,7 +86,9 @@ def mesh_size(
     points = float(sizes.sum())
     entries = float(sizes[shape.edges[:, 0]] @ sizes[shape.edges[:, 1]])
     needed = bytes_to_solve(shape, solver) if entries + points < 1e16 else 8 * (entries + points)
-    return MeshSize(mesh, float(eps), int(points) if points < 2**53 else points, entries, name, needed)
+    return MeshSize(
+        mesh, float(eps), int(points) if points < 2**53 else points, entries, name, needed
+    )
 
 
 def _planned(model: Model, mesh: str, eps: float, bounds: str) -> tuple[Box, Floats, Shape]:

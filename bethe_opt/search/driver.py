@@ -90,7 +90,10 @@ class Search:
             part.forget_rounds()
             if part.held > self.stop.memory_limit / 3:
                 held = format_bytes(part.held)
-                part.obstacle = "memory_limit", f"open boxes take {held}; raise the memory limit or eps"
+                part.obstacle = (
+                    "memory_limit",
+                    f"open boxes take {held}; raise the memory limit or eps",
+                )
         shrinks = [] if part.branched else [(s, x) for s, _, _, x in visit.events if x > 0.001]
         for step, shrink in shrinks:
             self._report(f"{step}: box {shrink:.1%} smaller", always=True)

@@ -177,7 +177,10 @@ class Result:
             ("status", f"{self.status}: {self.message}"),
             ("model", f"{self.model_class}, {len(self._solution.low)} variables"),
             ("route", " > ".join(dict.fromkeys(steps))),
-            ("time", f"{self.seconds:.3g} s" + f", N = {self.mesh_points}" * bool(self.mesh_points)),
+            (
+                "time",
+                f"{self.seconds:.3g} s" + f", N = {self.mesh_points}" * bool(self.mesh_points),
+            ),
         ]
 
     def _rounded(self) -> tuple[str, str]:

@@ -75,21 +75,11 @@ def solve_soft(
     rounding = reduction.allowance + 2 * ends.allowance
     budget = (eps - 2 * (rounding + ends.rounding) - 4 * core.allowance()) * (1 - 1e-9)
     began = clock.now()
-    tolerance = mk_tolerance(budget, core.free) if plan.pins else 1e-12
-    box = starting_box(core, plan.bounds, stop, tolerance, plan.threads)
-    if earlier.box:
-        box = box.intersect(Box(*reduction.project_box(*earlier.box)))
-    point = (box.low + box.high) / 2 if earlier.point is None else reduction.project(earlier.point)
-    root = Part(
-        core,
-        np.arange(core.free),
-        np.empty(0),
-        max(budget, 48 * core.allowance()),
-        point,
-        value(core, point),
-        rounding + ends.rounding,
+    known = Earlier(
+        None if earlier.point is None else reduction.project(earlier.point),
+        box=earlier.box and Box(*reduction.project_box(*earlier.box)),
     )
-    root.put([Node(box, simple_floor(core))])
+    root = first_part(core, plan, budget, rounding + ends.rounding, stop, known)
     journal.ran("first box", _FIRST_BOXES[plan.bounds], clock.now() - began)
 
     def narrow_enough(floor: float, best: float, step: str) -> bool:
@@ -109,8 +99,32 @@ def solve_soft(
     ends.offer(best, floor + reduction.shift - reduction.allowance)
     report(ends.lower, ends.upper, "final point")
     width = ends.upper - ends.lower
-    obstacle = None if width <= eps or stop() else search.ledger.obstacle or rounding_obstacle(width)
+    obstacle = (
+        None if width <= eps or stop() else search.ledger.obstacle or rounding_obstacle(width)
+    )
     return Outcome(ends.lower, ends.upper, point, *reduction.lift_box(*box), obstacle)
+
+
+def first_part(
+    core: Network,
+    plan: Plan,
+    budget: float,
+    rounding: float,
+    stop: Stop,
+    known: Earlier | None = None,
+) -> Part:
+    """The whole core in its first box, with a point and a floor: the interval is finite from here."""
+    tolerance = mk_tolerance(budget, core.free) if plan.pins else 1e-12
+    box = starting_box(core, plan.bounds, stop, tolerance, plan.threads)
+    if known and known.box:
+        box = box.intersect(known.box)
+    point = known.point if known and known.point is not None else (box.low + box.high) / 2
+    budget = max(budget, 48 * core.allowance())
+    part = Part(
+        core, np.arange(core.free), np.empty(0), budget, point, value(core, point), rounding
+    )
+    part.put([Node(box, simple_floor(core))])
+    return part
 
 
 _FIRST_BOXES = {
@@ -136,7 +150,7 @@ class _Ends:
 
 
 def _finished(network: Network, point: Floats, stop: Stop) -> tuple[Floats, float]:
-    """A value within eps can leave marginals sqrt(eps) from a fixed point; BP goes the rest of the way."""
+    """A value within eps can leave marginals sqrt(eps) from a fixed point; BP closes that."""
     settled = propagate(network, messages_at(network, point), stop, tolerance=1e-10, sweeps=100)
     before = value(network, point)
     after = value(network, settled.z) if settled.converged else math.inf

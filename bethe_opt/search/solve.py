@@ -64,7 +64,9 @@ def solve(
         outcome = _search(model, eps, plan, stop, journal, earlier)
         kind = model_class(model)
     if plan.backend and not any(stage.step == "mesh" for stage in journal.route):
-        why = "the run ended first" if stop() or outcome.obstacle else "nothing was left for it to do"
+        why = (
+            "the run ended first" if stop() or outcome.obstacle else "nothing was left for it to do"
+        )
         journal.ran("no mesh", why, 0.0, plan.backend[0], calls=0)
     result = Result(
         outcome.lower,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats, Ints
+from bethe_opt.base.arrays import Bools, Floats, Ints
 from bethe_opt.box.box import Box
 from bethe_opt.box.pins import pin_costs, subnetwork
 from bethe_opt.mesh.cells import spans
@@ -31,17 +31,31 @@ class Split:
     """What the new pins may have added to the least F."""
 
 
+def collapsed(part: Part, box: Box, plan: Plan) -> tuple[Bools, Floats]:
+    """The variables that are cheap enough to pin at the best point, and what each would cost."""
+    free, spare = part.network.free, _spare(part)
+    costs = pin_costs(part.network, box.low, box.high, box.clip(part.point))
+    if not plan.pins or spare <= 0:
+        return np.zeros(free, np.bool_), costs
+    pinned = costs <= spare
+    if costs.sum() > spare:  # The cheapest are pinned, for at most half of what there is to spend.
+        rising = np.sort(costs[pinned])
+        affordable = np.searchsorted(np.cumsum(rising), spare / 2)
+        pinned &= costs < (rising[affordable] if affordable < len(rising) else np.inf)
+    if plan.locate is not None:
+        pinned &= spans(box.low[:free], box.high[:free]) <= plan.locate
+    return pinned, costs
+
+
+def _spare(part: Part) -> float:
+    return part.budget - 8 * part.allowance
+
+
 def split(part: Part, node: Node, plan: Plan) -> Split | None:
     """Split a part that has one node, if that makes it much smaller."""
     network, box, free = part.network, node.box, part.network.free
-    point = box.clip(part.point)
-    costs = pin_costs(network, box.low, box.high, point)
-    spare = part.budget - 8 * part.allowance
-    pinned = np.zeros(free, np.bool_)
-    if plan.pins and spare > 0:
-        pinned = costs <= (spare if costs.sum() <= spare else spare / (4 * free))
-        if plan.locate is not None:
-            pinned &= spans(box.low[:free], box.high[:free]) <= plan.locate
+    point, spare = box.clip(part.point), _spare(part)
+    pinned, costs = collapsed(part, box, plan)
     groups = [] if pinned.all() else _batches(components(network, ~pinned))
     if spare <= 0 or (len(groups) == 1 and pinned.sum() < _WORTH_PINNING * free):
         return None

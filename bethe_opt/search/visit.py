@@ -1,6 +1,8 @@
 """One turn of work on one box: the steps in order, then a branch if none of them paid."""
 
+import json
 import math
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -27,7 +29,6 @@ from bethe_opt.search.outcome import Obstacle
 from bethe_opt.search.parts import Node, Part
 from bethe_opt.search.plan import Plan
 
-import os, json
 P = dict(step=0.1, pays=0.1, mpays=0.2, unsolved=0.5, small=40)
 P.update(json.loads(os.environ.get("TUNE2", "{}")))
 
@@ -115,7 +116,9 @@ class Visit:
         except TooLarge:
             proof = Proof()
         finally:
-            self.journal.used("persistency", "cuts on the double cover shrink the box", solver.usage)
+            self.journal.used(
+                "persistency", "cuts on the double cover shrink the box", solver.usage
+            )
         rest.record(self._absorb("persistency", proof, P["pays"]), 2 if part.attractive else 8)
 
     def _convex(self) -> None:
@@ -161,7 +164,12 @@ class Visit:
             return
         solver = self._solver(None)
         last = node.last_round
-        prunes = plan.persistency and plan.backend and not plan.published and not (last and last.state is not None)
+        prunes = (
+            plan.persistency
+            and plan.backend
+            and not plan.published
+            and not (last and last.state is not None)
+        )
         pruner = self._solver("qpbo") if prunes else None
         try:
             if plan.sufficient_mesh:
@@ -169,21 +177,29 @@ class Visit:
             else:
                 self._chord_mesh(solver, pruner)
         except TooLarge as error:
-            advice = "raise the memory limit or eps" + (", or use the chord mesh" if plan.sufficient_mesh else "")
+            advice = "raise the memory limit or eps" + (
+                ", or use the chord mesh" if plan.sufficient_mesh else ""
+            )
             self.obstacle = "memory_limit", f"{error}; {advice}"
             if rivalled and part.network.free <= P["small"]:
                 self.obstacle = None
                 rest.record(False, 4)
         finally:
             kind = part.class_and_width[0]
-            why = "as asked" if plan.backend else f"for a part that is {'a forest' if kind == 'forest' else kind}"
+            why = (
+                "as asked"
+                if plan.backend
+                else f"for a part that is {'a forest' if kind == 'forest' else kind}"
+            )
             if pruner:
                 self.journal.used("persistent labels", "they cut down one energy", pruner.usage)
             self.journal.used("mesh", f"{plan.mesh_name} mesh, {why}", solver.usage)
 
     def _chord_mesh(self, solver: Solver, pruner: Solver | None) -> None:
         part, node = self.part, self.node
-        proof, last = mesh_round(self._question, node.last_round, solver, pruner, self.plan.persistency)
+        proof, last = mesh_round(
+            self._question, node.last_round, solver, pruner, self.plan.persistency
+        )
         node.last_round = last
         small = part.network.free <= P["small"]
         paid = self._absorb("mesh", proof, P["mpays"] if small else 0.005)
@@ -197,7 +213,11 @@ class Visit:
             self._no_bound()
             return
         mesh_gap = part.best - proof.floor
-        if last.refined and (last.unsolved < P["unsolved"] * mesh_gap or not small) and (mesh_gap < self.convex_gap or not small or not part.branched and part.visits < 6):
+        if (
+            last.refined
+            and (last.unsolved < P["unsolved"] * mesh_gap or not small)
+            and (mesh_gap < self.convex_gap or not small or (not part.branched and part.visits < 6))
+        ):
             self.progressed = True
         elif not paid and last.optimal and last.unsolved > gap / 2:
             self._too_coarse(last.unsolved)
@@ -216,7 +236,10 @@ class Visit:
         if proof.floor == -math.inf:
             self._no_bound()
         elif solved.answer.status != "optimal":
-            self.obstacle = "stalled", "the backend could not solve this mesh; try another backend, a larger eps or the chord mesh"
+            self.obstacle = (
+                "stalled",
+                "the backend could not solve this mesh; try another backend, a larger eps or the chord mesh",
+            )
         elif rest.failures < 2:
             rest.record(False)
             self.progressed = True
@@ -228,7 +251,10 @@ class Visit:
             self.obstacle = "stalled", "the backend proves no bound; use one that does, or auto"
 
     def _too_coarse(self, unsolved: float) -> None:
-        self.obstacle = "stalled", f"the backend's precision is only {unsolved:.2g}; ask for a larger eps, or use another backend"
+        self.obstacle = (
+            "stalled",
+            f"the backend's precision is only {unsolved:.2g}; ask for a larger eps, or use another backend",
+        )
 
     def _solver(self, name: str | None) -> Solver:
         if name:

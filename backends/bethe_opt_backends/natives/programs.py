@@ -27,14 +27,14 @@ def solve(problem: Problem) -> Found:
     if not solver.available(exception_flag=False):
         raise InputError(f"backend milp: Pyomo finds no solver {name!r} on this machine")
     names = next((names for family, names in _NAMES.items() if family in name), ())
-    options = dict(zip(names, (0.0, problem.gap, problem.seed, problem.threads), strict=False)) | options
+    options = (
+        dict(zip(names, (0.0, problem.gap, problem.seed, problem.threads), strict=False)) | options
+    )
     if "highs" in name:
         _prepare_highs(options)
 
     model, choices = _program(problem)
-    results = solver.solve(
-        model, load_solutions=False, options=options, timelimit=problem.seconds
-    )
+    results = solver.solve(model, load_solutions=False, options=options, timelimit=problem.seconds)
     ending = str(results.solver.termination_condition)
     if ending in ("infeasible", "infeasibleOrUnbounded"):
         return Found(True, None, math.inf)

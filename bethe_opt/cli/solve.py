@@ -1,0 +1,130 @@
+"""`bethe-opt solve`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+from bethe_opt.base.errors import Interrupted
+from bethe_opt.cli.common import (
+    Exit,
+    json_option,
+    memory_limit_option,
+    plan_options,
+    print_json,
+    seed_option,
+    threads_option,
+    time_limit_option,
+)
+from bethe_opt.cli.model_input import ModelSource, model_input
+
+if TYPE_CHECKING:
+    from bethe_opt.search.journal import Event
+    from bethe_opt.search.result import Result
+
+_SHOWN = 40
+
+
+@click.command()
+@model_input
+@plan_options
+@time_limit_option
+@memory_limit_option
+@click.option(
+    "--locate",
+    type=float,
+    metavar="TOLERANCE",
+    help="Also prove an interval this narrow on each pseudo-marginal, where the optimum is unique.",
+)
+@seed_option
+@threads_option
+@click.option("--warm-start", metavar="FILE", help="A result saved for the same model.")
+@click.option("--save", metavar="FILE", help="Save the whole result as versioned JSON.")
+@click.option("--pr", metavar="FILE", help="Write the lower end as a UAI PR result (log10).")
+@click.option("--mar", metavar="FILE", help="Write the marginals as a UAI MAR result.")
+@click.option("--plot", metavar="FILE", help="Draw the ends over time: .png, .svg or .pdf.")
+@json_option
+def command(
+    source: ModelSource,
+    warm_start: str | None,
+    save: str | None,
+    pr: str | None,
+    mar: str | None,
+    plot: str | None,
+    as_json: bool,
+    **options: Any,
+) -> Exit:
+    """Prove an interval on log Z_B of MODEL.
+
+    MODEL is a .uai, .LG or .fg file (also .gz or .xz), - for standard input, or a generated model
+    such as complete:n=10,W=5,kind=mixed,seed=0. The exit status is 0 if the interval is within
+    eps, and 3 if it is true but wider.
+    """
+    from bethe_opt.base.records import check_outputs
+    from bethe_opt.formats import plots, results
+    from bethe_opt.search.result import Result
+    from bethe_opt.search.solve import solve
+
+    check_outputs([save, pr, mar, plot], [*source.paths, *filter(None, [warm_start])])
+    if plot:
+        plots.picture_format(plot)
+    earlier = None if warm_start is None else Result.load(warm_start)
+    model, interrupted = source.load(), False
+    try:
+        with _live_line(options["eps"]) as show:
+            result = solve(model, warm_start=earlier, callback=show, **options)
+    except Interrupted as interruption:
+        result, interrupted = cast(Result, interruption.result), True
+
+    # The answer comes first, so that a failed write cannot lose it.
+    located = options["locate"] is not None
+    if as_json:
+        print_json(result.to_dict() | ({"box": result.box} if located else {}))
+    else:
+        click.echo("\n".join([str(result), *(_box_lines(result) if located else [])]))
+    if save:
+        result.save(save)
+    if pr:
+        results.write_pr(pr, result.lower)
+    if mar and result.marginals is not None:
+        results.write_mar(mar, model, result.marginals)
+    if plot:
+        plots.plot_result(result, plot)
+    if interrupted:
+        return Exit.INTERRUPTED
+    return Exit.DONE if result.status == "certified" else Exit.UNFINISHED
+
+
+def _box_lines(result: "Result") -> Iterator[str]:
+    from bethe_opt.search.result import outward_digits
+
+    yield "box      P(x = 1) at every global optimum:"
+    for i, (low, high) in enumerate(result.box[:_SHOWN]):
+        name = i if result.names is None else result.names[i]
+        yield "  {:>6} [{}, {}]".format(name, *outward_digits(low, high, 1e-3))
+    if len(result.box) > _SHOWN:
+        yield f"  and {len(result.box) - _SHOWN:,} more, which --json gives"
+
+
+@contextmanager
+def _live_line(eps: float) -> Iterator[Callable[["Event"], None] | None]:
+    """Show the interval closing, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    from bethe_opt.search.result import outward_digits
+
+    def show(event: "Event") -> None:
+        ends = "[{}, {}]".format(*outward_digits(event.lower, event.upper, eps))
+        text = f"log Z_B in {ends}, width {event.upper - event.lower:.2g} ({event.step})"
+        progress.update(task, description=text)
+
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("starting", total=None)
+        yield show
