@@ -1,8 +1,6 @@
 """The chord mesh, round by round: drop the cells that are dead and split those that are loose."""
 
-import json
 import math
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +15,11 @@ from bethe_opt.mesh.chord import cell_gaps, chord_grid, widest_angles
 from bethe_opt.mesh.grid import Grid
 from bethe_opt.mesh.tabulate import shape_of, tabulate
 
-P = dict(first=8, ahead=30.0, beta=0.3, kappa=0.3, effort=30.0, most=4.0, blame=0.1)
-P.update(json.loads(os.environ.get("TUNE", "{}")))
+_FIRST_CELLS = 8
+_AHEAD = 30.0
+"""Round the best point, a round aims at penalties this many times below the present gap."""
+_SWEEPS = 90.0
+_MOST_PIECES = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +48,8 @@ def mesh_round(
     cells = last.cells.within(box) if last else whole_cells(box, free)
     if np.bincount(cells.variable, minlength=free).min() == 0:
         return Proof(math.inf), None
-    aim = max(question.budget / 2, question.gap / P["ahead"])
-    widest = np.full(len(cells.low), math.inf if last else 1.001 * math.pi / P["first"])
+    aim = max(question.budget / 2, question.gap / _AHEAD)
+    widest = np.full(len(cells.low), math.inf if last else 1.001 * math.pi / _FIRST_CELLS)
     cells = _graded(question, cells, widest, question.point, aim)
 
     solver.admit(shape_of(network, np.bincount(cells.variable) + 1))
@@ -59,11 +60,7 @@ def mesh_round(
     start = Start(
         state=last and last.state,
         old_labels=last.grid.most_like(grid) if last and last.state is not None else None,
-        effort=P["effort"]
-        * 3
-        * energy.shape.entries
-        * labels.mean()
-        * max(2.0, len(energy.edges) / free),
+        effort=_SWEEPS * energy.shape.entries * labels.mean() * max(2.0, len(energy.edges) / free),
     )
     solved = solve_grid(question, grid, energy, solver, aim / 4, start, pruner)
 
@@ -98,9 +95,9 @@ def _allowed_angles(
 ) -> Floats:
     """A cell is loose if it holds the floor down, and its gap is large against its ends' slack."""
     gap = max(question.best - floor, question.budget)
-    allowed = P["beta"] * np.maximum(floors - floor, 0) + P["kappa"] * gap / question.network.free
+    allowed = 0.3 * np.maximum(floors - floor, 0) + 0.3 * gap / question.network.free
     loose = (gaps > allowed) & (floors < question.best - question.budget / 2)
-    pieces = np.clip(np.sqrt(gaps / allowed), 1.2, P["most"])
+    pieces = np.clip(np.sqrt(gaps / allowed), 1.2, _MOST_PIECES)
     return np.where(loose, 1.01 * spans(cells.low, cells.high) / pieces, math.inf)
 
 
@@ -111,7 +108,7 @@ def _split_at_minimiser(question: Question, cells: Cells, grid: Grid, solved: So
     penalty = grid.penalties[grid.label_start[:-1] + solved.answer.labels].sum()
     above_best = solved.least + penalty - question.best
     aim = min(max(above_best, 0.0) + question.budget, penalty) / 4
-    aim = max(aim, penalty / P["ahead"], question.budget / 8)
+    aim = max(aim, penalty / _AHEAD, question.budget / 8)
     return _graded(question, cells, np.full(len(cells.low), math.inf), solved.point, aim)
 
 
@@ -119,7 +116,7 @@ def _where_to_branch(question: Question, grid: Grid, solved: Solved) -> tuple[Fl
     """The relaxation mixes the labels whose floors are near the least. Cut across the widest mix."""
     assert solved.label_floors is not None
     network, free = question.network, question.network.free
-    near = solved.label_floors <= solved.floor + P["blame"] * (question.best - solved.floor)
+    near = solved.label_floors <= solved.floor + 0.1 * (question.best - solved.floor)
     mixed = hull(question.box, owners(grid.label_start), grid.points, grid.points, near, free)
     low, high = np.tanh(mixed.low / 2), np.tanh(mixed.high / 2)
     spread = np.maximum(high - low, 0.0)

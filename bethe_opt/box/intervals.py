@@ -1,5 +1,6 @@
 """Mooij and Kappen's bounds (MK): BP on intervals, which keeps every stationary point of a box."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +15,11 @@ from bethe_opt.model.network import Network
 from bethe_opt.model.propagation import UPDATES_PER_CALL
 
 _THREADED_ARCS = 100_000
+
+
+def mk_tolerance(budget: float, variables: int) -> float:
+    """Pinning costs about the square of a width, so MK need not resolve much less than this."""
+    return max(1e-13, min(1e-4, 0.02 * math.sqrt(max(budget, 0.0) / max(variables, 1))))
 
 
 def first_mk_box(

@@ -1,6 +1,6 @@
 """The meshes by name."""
 
-from bethe_opt.base.errors import InputError
+from bethe_opt.base.checks import one_of
 from bethe_opt.mesh.chord import ChordMesh
 from bethe_opt.mesh.curvature import CurvMesh
 from bethe_opt.mesh.gradient import GradMesh
@@ -18,6 +18,4 @@ MESHES: dict[str, Mesh] = {
 
 
 def mesh_named(name: str) -> Mesh:
-    if name not in MESHES:
-        raise InputError(f"there is no mesh {name!r}; choose from {', '.join(MESHES)}")
-    return MESHES[name]
+    return MESHES[one_of("mesh", name, MESHES)]

@@ -9,7 +9,7 @@ from bethe_opt.base.arrays import Floats, as_floats, refuse
 from bethe_opt.base.errors import InputError
 from bethe_opt.base.rounding import ROUNDING, UNIT
 from bethe_opt.model.bethe import edge_tables, gradient, value
-from bethe_opt.model.model import Model
+from bethe_opt.model.model import Model, require_model
 from bethe_opt.model.network import network_of
 
 
@@ -18,12 +18,12 @@ def free_energy(model: Model, q: ArrayLike) -> float:
 
     It is infinite where q breaks a zero of the model by more than rounding.
     """
-    return free_energy_at(model, _log_odds(model, q), leeway=ROUNDING)
+    return free_energy_at(model, log_odds(model, q), leeway=ROUNDING)
 
 
 def free_energy_gradient(model: Model, q: ArrayLike) -> Floats:
     """dF/dq_i for each variable: -inf where q_i is 0, and inf where it is 1."""
-    z = _log_odds(model, q)
+    z = log_odds(model, q)
     if model.has_zeros:
         raise InputError("this model has zeros in its tables, so F has no gradient at some points")
     network = model._network
@@ -50,6 +50,11 @@ def free_energy_at(model: Model, z: Floats, leeway: float = 0.0) -> float:
 def rounding_allowance(model: Model) -> float:
     """More than the rounding error of `free_energy_at`."""
     return ROUNDING * (model._magnitude + 4 * model.m) + 4 * UNIT * abs(model.offset)
+
+
+def conversion_allowance(model: Model) -> float:
+    """More than the rounding in turning the tables into theta and W, and adding the constant."""
+    return ROUNDING * model._magnitude + 3 * UNIT * abs(model.constant)
 
 
 def edge_marginals(model: Model, z: Floats) -> Floats:
@@ -90,9 +95,8 @@ def _x_log_x(x: Floats) -> Floats:
     return x * np.log(np.where(x > 0, x, 1.0))
 
 
-def _log_odds(model: Model, q: ArrayLike) -> Floats:
-    if not isinstance(model, Model):
-        raise InputError(f"model must be a Model, not {type(model).__name__}")
+def log_odds(model: Model, q: ArrayLike) -> Floats:
+    require_model(model)
     on = as_floats("q", q, (model.n,))
     refuse("q", (on < 0) | (on > 1), "is not between 0 and 1")
     with np.errstate(divide="ignore"):

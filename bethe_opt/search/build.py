@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bethe_opt.base.arrays import Floats
+from bethe_opt.base.checks import positive
 from bethe_opt.base.errors import InputError
-from bethe_opt.base.rounding import ROUNDING, UNIT
 from bethe_opt.base.stop import Stop
 from bethe_opt.bounds.solver import TooLarge, bytes_to_solve
 from bethe_opt.box.box import Box
@@ -17,9 +17,9 @@ from bethe_opt.energy.registry import require
 from bethe_opt.mesh.catalogue import mesh_named
 from bethe_opt.mesh.grid import Grid
 from bethe_opt.mesh.tabulate import shape_of, tabulate
-from bethe_opt.model.free_energy import probabilities
+from bethe_opt.model.free_energy import conversion_allowance, probabilities
 from bethe_opt.model.model import Model, require_model
-from bethe_opt.search.plan import make_plan, positive, starting_box
+from bethe_opt.search.plan import make_plan, starting_box
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +65,7 @@ def build_energy(
         raise InputError(f"{too_large}; raise eps or the memory limit")
     network = model._network
     grid = mesh_named(mesh).lay(network, box, float(eps))
-    rounding = (
-        2 * network.allowance() + ROUNDING * model._magnitude + 3 * UNIT * abs(model.constant)
-    )
+    rounding = 2 * network.allowance() + conversion_allowance(model)
     return MeshEnergy(tabulate(network, grid, stop, -model.constant), grid.slack + rounding, grid)
 
 

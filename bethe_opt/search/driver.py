@@ -7,13 +7,14 @@ from bethe_opt.base.clock import clock
 from bethe_opt.base.sizes import format_bytes
 from bethe_opt.base.stop import Stop
 from bethe_opt.box.box import Box
-from bethe_opt.mesh.cells import spans
 from bethe_opt.search.journal import Journal
 from bethe_opt.search.ledger import Ledger
+from bethe_opt.search.outcome import rounding_obstacle
 from bethe_opt.search.parts import Node, Part
 from bethe_opt.search.plan import Plan
 from bethe_opt.search.splitting import split
-from bethe_opt.search.visit import Visit, rounding_obstacle
+from bethe_opt.search.steps import steps_of
+from bethe_opt.search.visit import Visit
 
 
 class Search:
@@ -28,6 +29,7 @@ class Search:
         """`report` takes a floor, a best value and a step, and says whether they are close enough."""
         self.plan, self.stop, self.journal, self.report = plan, stop, journal, report
         self.ledger = Ledger(root)
+        journal.first_size += root.size_of(root.hull())
         self.reported = float("inf")
         self.done = False
         self._report("first box")
@@ -36,15 +38,16 @@ class Search:
             self._report("pinning")
 
     def run(self) -> None:
+        steps = steps_of(self.plan)
         if self.plan.threads == 1:
             while visit := self._next_visit():
-                self._finish(visit, visit.run())
+                self._finish(visit, visit.run(steps))
             return
         with ThreadPoolExecutor(self.plan.threads) as pool:
             running: dict[Future[list[Node]], Visit] = {}
             while True:
                 while len(running) < self.plan.threads and (visit := self._next_visit()):
-                    running[pool.submit(visit.run)] = visit
+                    running[pool.submit(visit.run, steps)] = visit
                 if not running:
                     return
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -72,10 +75,9 @@ class Search:
             return node
         if self.plan.locate is None or part.is_busy:
             return None
-        free = part.network.free
 
         def extent(box: Box) -> float:
-            return float(spans(box.low[:free], box.high[:free]).max(initial=0.0)) / 2
+            return float(part.spans_of(box).max(initial=0.0)) / 2
 
         if extent(part.hull()) <= self.plan.locate:
             return None
@@ -94,9 +96,10 @@ class Search:
                     "memory_limit",
                     f"open boxes take {held}; raise the memory limit or eps",
                 )
-        shrinks = [] if part.branched else [(s, x) for s, _, _, x in visit.events if x > 0.001]
-        for step, shrink in shrinks:
-            self._report(f"{step}: box {shrink:.1%} smaller", always=True)
+        shrinks = [e for e in visit.events if e[2] < 0.999 * e[1] and not part.branched]
+        for step, before, after in shrinks:
+            self.journal.cut_away += before - after
+            self._report(f"{step}: box {1 - after / before:.1%} smaller", always=True)
         if visit.events:
             self._report("branching" if part.branched else visit.events[-1][0])
         if not part.is_busy:

@@ -32,7 +32,7 @@ def improve(part: Part, point: Floats, stop: Stop) -> None:
 def _polished(part: Part, z: Floats, stop: Stop) -> Floats:
     """BP is the faster where it can be trusted to settle, and all that a huge part can afford."""
     network = part.network
-    if not part.attractive and _can_factor(part, stop):
+    if not part.attractive and can_factor(part, stop):
         return descend(network, z, stop, envelope=part.envelope)
     damping = 0.0 if part.attractive else 0.3
     tolerance = min(1e-4, 0.1 * (part.budget / network.free) ** 0.5)
@@ -40,7 +40,7 @@ def _polished(part: Part, z: Floats, stop: Stop) -> Floats:
     return propagate(network, messages, stop, damping=damping, tolerance=tolerance, sweeps=200).z
 
 
-def _can_factor(part: Part, stop: Stop) -> bool:
+def can_factor(part: Part, stop: Stop) -> bool:
     if len(part.network.edges) > 200_000:
         return False
     return part.envelope.work <= NEWTON_WORK and part.envelope.bytes <= stop.memory_limit / 4

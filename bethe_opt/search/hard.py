@@ -13,7 +13,7 @@ from bethe_opt.model.implications import Implications
 from bethe_opt.model.model import LARGEST_LOG, Model
 from bethe_opt.model.propagation import propagate
 from bethe_opt.model.zeros import Simplified, simplify, soften
-from bethe_opt.search.outcome import Obstacle, Outcome
+from bethe_opt.search.outcome import Outcome, rounding_obstacle
 
 Report = Callable[[float, float, str], None]
 """Takes the two ends, and the step that moved them."""
@@ -63,7 +63,7 @@ def solve_with_zeros(
             break
         leaking = bracket.leak(soft.lower) > max(room, soft.upper - soft.lower) / 4
         if not (leaking and core.has_zeros and depth < LARGEST_LOG):
-            obstacle = soft.obstacle or _rounding_obstacle(bracket.upper - bracket.lower)
+            obstacle = soft.obstacle or rounding_obstacle(bracket.upper - bracket.lower)
             break
         depth *= _GROWTH
 
@@ -124,7 +124,3 @@ def _infeasible(model: Model, cause: str) -> Outcome:
     anywhere = np.full(model.n, np.inf)
     message = f"no state has positive weight, as {cause}; check the tables and the evidence"
     return Outcome(-math.inf, -math.inf, None, -anywhere, anywhere, ("infeasible", message))
-
-
-def _rounding_obstacle(width: float) -> Obstacle:
-    return "stalled", f"rounding keeps the interval {width:.2g} wide; ask for a larger eps"

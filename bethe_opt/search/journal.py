@@ -39,7 +39,8 @@ class Journal:
     def __init__(self, stop: Stop, callback: Callable[[Event], object] | None = None) -> None:
         self.trace: list[Event] = []
         self.mesh_points = 0
-        self.persistent_share = 0.0
+        self.first_size = self.cut_away = 0.0
+        """The angles that the first box spans, and how much of that went before any branching."""
         self._stages: dict[tuple[str, str, str | None], Stage] = {}
         self._stop, self._callback = stop, callback
         self._lock = threading.Lock()
@@ -47,6 +48,10 @@ class Journal:
     @property
     def route(self) -> list[Stage]:
         return list(self._stages.values())
+
+    @property
+    def persistent_share(self) -> float:
+        return min(self.cut_away / self.first_size, 1.0) if self.cut_away else 0.0
 
     def ran(
         self, step: str, reason: str, seconds: float, backend: str | None = None, calls: int = 1

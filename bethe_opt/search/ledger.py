@@ -16,6 +16,7 @@ class Ledger:
         self.parts = [root]
         """The parts that are still being worked on."""
         self.obstacle: Obstacle | None = None
+        self.was_split = False
         self._point, self._box = root.point.copy(), Box(*map(np.copy, root.hull()))
         # What the closed terms add to each end. They are summed exactly, and only when they change.
         self._bests: list[float] = []
@@ -32,6 +33,7 @@ class Ledger:
         self._record(part, split.point)
         self._close(part, split.rest - split.rounding - split.cost, split.rest + split.rounding)
         self.parts += split.pieces
+        self.was_split = True
 
     def retire(self, part: Part) -> None:
         self._record(part, part.point)

@@ -22,3 +22,7 @@ class Outcome:
     """A box of log-odds that holds every global minimiser. Its ends may be infinite."""
     obstacle: Obstacle | None = None
     """None if the interval is narrow enough, or if the search was merely told to stop."""
+
+
+def rounding_obstacle(width: float) -> Obstacle:
+    return "stalled", f"rounding keeps the interval {width:.2g} wide; ask for a larger eps"

@@ -15,10 +15,13 @@ from bethe_opt.base.errors import BackendError
 from bethe_opt.bounds.proof import Question
 from bethe_opt.bounds.refinement import Round
 from bethe_opt.box.box import Box
+from bethe_opt.mesh.cells import spans
 from bethe_opt.model.cholesky import Envelope, plan_factor
 from bethe_opt.model.network import Network
 from bethe_opt.search.outcome import Obstacle
 from bethe_opt.search.plan import PartClass, class_of
+
+_SMALL = 40
 
 
 @dataclass(eq=False)
@@ -91,6 +94,18 @@ class Part:
     def attractive(self) -> bool:
         inner = self.network.edges[:, 1] < self.network.free
         return bool((self.network.weights[inner] >= 0).all())
+
+    @property
+    def is_small(self) -> bool:
+        """Whether branching alone could close a gap."""
+        return self.network.free <= _SMALL
+
+    def spans_of(self, box: Box) -> Floats:
+        """The angle that each free variable's interval spans."""
+        return spans(box.low[: self.network.free], box.high[: self.network.free])
+
+    def size_of(self, box: Box) -> float:
+        return float(self.spans_of(box).sum())
 
     @cached_property
     def envelope(self) -> Envelope:

@@ -1,13 +1,12 @@
 """The user's choices, checked, and what follows from them for each class of part."""
 
-import math
 from dataclasses import dataclass
 from functools import cache
-from numbers import Integral, Real
 from typing import Literal
 
 import numpy as np
 
+from bethe_opt.base.checks import one_of, positive, whole
 from bethe_opt.base.errors import InputError
 from bethe_opt.base.stop import Stop
 from bethe_opt.box.box import Box, first_box
@@ -91,18 +90,14 @@ def make_plan(
     seed: int = 0,
     threads: int = 1,
 ) -> Plan:
-    for name, number, least in (("seed", seed, 0), ("threads", threads, 1)):
-        if not isinstance(number, Integral) or number < least:
-            raise InputError(f"{name} must be a whole number, {least} or more, not {number!r}")
-    if bounds not in FIRST_BOXES:
-        raise InputError(f"bounds must be one of {', '.join(FIRST_BOXES)}, not {bounds!r}")
+    seed, threads = whole("seed", seed), whole("threads", threads, 1)
+    one_of("first box", bounds, FIRST_BOXES)
     mesh = mesh or ("grad-adaptive-minsum" if published else "chord")
     rule = mesh_named(mesh)
     if locate is not None:
         locate = positive("locate", locate)
         if published or mesh != "chord" or not persistency:
             raise InputError("locating the optimum needs the chord mesh, with persistency on")
-    seed, threads = int(seed), int(threads)
     named = None
     if not (isinstance(backend, str) and backend.strip().lower() == "auto"):
         named = backend_name(backend), load_backend(backend, seed=seed, threads=threads)
@@ -118,12 +113,6 @@ def make_plan(
         seed,
         threads,
     )
-
-
-def positive(name: str, number: float) -> float:
-    if not (isinstance(number, Real) and 0 < number < math.inf):
-        raise InputError(f"{name} must be a positive, finite number, not {number!r}")
-    return float(number)
 
 
 def starting_box(

@@ -7,13 +7,14 @@ import numpy as np
 
 from bethe_opt.base.arrays import Floats
 from bethe_opt.base.clock import clock
-from bethe_opt.base.rounding import ROUNDING, UNIT
 from bethe_opt.base.sizes import format_bytes
 from bethe_opt.base.stop import Stop
 from bethe_opt.box.box import Box
+from bethe_opt.box.intervals import mk_tolerance
 from bethe_opt.energy.registry import require
 from bethe_opt.mesh.tabulate import shape_of
 from bethe_opt.model.bethe import messages_at, simple_floor, value
+from bethe_opt.model.free_energy import conversion_allowance
 from bethe_opt.model.model import Model
 from bethe_opt.model.network import Network
 from bethe_opt.model.presolve import presolve
@@ -21,10 +22,9 @@ from bethe_opt.model.propagation import propagate
 from bethe_opt.search.driver import Search
 from bethe_opt.search.hard import Report
 from bethe_opt.search.journal import Journal
-from bethe_opt.search.outcome import Outcome
+from bethe_opt.search.outcome import Outcome, rounding_obstacle
 from bethe_opt.search.parts import Node, Part
 from bethe_opt.search.plan import Plan, starting_box
-from bethe_opt.search.visit import mk_tolerance, rounding_obstacle
 
 _BYTES_PER_TERM = 120
 """What presolve, MK and pinning allocate for each variable and edge."""
@@ -94,7 +94,7 @@ def solve_soft(
     if not plan.published and len(core.edges) <= _WORTH_FINISHING:
         point, best = _finished(core, point, stop)
     point = reduction.lift(point)
-    if core is not network or len(search.ledger._bests) > 1:
+    if core is not network or search.ledger.was_split:
         best = value(network, point) + ends.allowance
     ends.offer(best, floor + reduction.shift - reduction.allowance)
     report(ends.lower, ends.upper, "final point")
@@ -141,8 +141,7 @@ class _Ends:
         self.lower, self.upper = -math.inf, upper
         self.allowance = model._network.allowance()
         self._constant = model.constant
-        # Of turning the tables into theta and W, and of the last sums.
-        self.rounding = ROUNDING * model._magnitude + 3 * UNIT * abs(self._constant)
+        self.rounding = conversion_allowance(model)
 
     def offer(self, best: float, floor: float) -> None:
         self.lower = max(self.lower, self._constant - (best + self.rounding))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 
 from bethe_opt.base.arrays import Floats
+from bethe_opt.base.checks import positive
 from bethe_opt.base.errors import InputError, Interrupted
 from bethe_opt.base.stop import Stop
 from bethe_opt.box.box import Box
@@ -13,7 +14,7 @@ from bethe_opt.model.model import Model, require_model
 from bethe_opt.search.hard import Report, solve_with_zeros
 from bethe_opt.search.journal import Event, Journal
 from bethe_opt.search.outcome import Outcome
-from bethe_opt.search.plan import Plan, make_plan, positive
+from bethe_opt.search.plan import Plan, make_plan
 from bethe_opt.search.result import Result, Solution, Status, fingerprint
 from bethe_opt.search.soft import Earlier, solve_soft
 

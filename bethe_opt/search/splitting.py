@@ -8,7 +8,6 @@ import numpy as np
 from bethe_opt.base.arrays import Bools, Floats, Ints
 from bethe_opt.box.box import Box
 from bethe_opt.box.pins import pin_costs, subnetwork
-from bethe_opt.mesh.cells import spans
 from bethe_opt.model.bethe import simple_floor, value
 from bethe_opt.model.classes import components
 from bethe_opt.search.parts import Node, Part
@@ -43,7 +42,7 @@ def collapsed(part: Part, box: Box, plan: Plan) -> tuple[Bools, Floats]:
         affordable = np.searchsorted(np.cumsum(rising), spare / 2)
         pinned &= costs < (rising[affordable] if affordable < len(rising) else np.inf)
     if plan.locate is not None:
-        pinned &= spans(box.low[:free], box.high[:free]) <= plan.locate
+        pinned &= part.spans_of(box) <= plan.locate
     return pinned, costs
 
 

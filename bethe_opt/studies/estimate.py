@@ -8,15 +8,15 @@ from numbers import Real
 from typing import Literal, NamedTuple, get_args
 
 from bethe_opt.base.arrays import Floats
+from bethe_opt.base.checks import one_of, positive, whole
 from bethe_opt.base.errors import InputError, Interrupted
 from bethe_opt.base.stop import Halted, Stop
 from bethe_opt.bounds.reweighted import tree_reweighted
 from bethe_opt.model.free_energy import free_energy_at, probabilities, rounding_allowance
-from bethe_opt.model.model import LARGEST_LOG, Model
+from bethe_opt.model.model import LARGEST_LOG, Model, require_model
 from bethe_opt.model.network import Network
 from bethe_opt.model.propagation import Schedule
 from bethe_opt.model.zeros import soften
-from bethe_opt.studies.checks import check_choice, check_model, check_positive, check_whole
 from bethe_opt.studies.core import DEPTH, Core
 from bethe_opt.studies.exact import eliminate
 from bethe_opt.studies.frank_wolfe import frank_wolfe
@@ -107,10 +107,10 @@ def estimate(
     `damping` of the old message. `schedule` is "sequential", "parallel" or "worklist".
     Ctrl-C raises `Interrupted`, with the estimate so far as its `result`.
     """
-    check_model(model)
-    check_choice("method", method, METHODS)
+    require_model(model)
+    one_of("method", method, METHODS)
     _check_bp_options(method, damping, schedule, restarts)
-    check_whole("seed", seed)
+    whole("seed", seed)
     kind, tolerance, iterations = _settings(method, tolerance, max_iterations)
     stop = Stop(time_limit, memory_limit)
     with stop.on_ctrl_c():
@@ -148,8 +148,8 @@ def estimate(
 def _check_bp_options(method: str, damping: float, schedule: str, restarts: int) -> None:
     if not (isinstance(damping, Real) and 0 <= damping < 1):
         raise InputError(f"damping must be at least 0 and below 1, not {damping!r}")
-    check_choice("schedule", schedule, get_args(Schedule))
-    check_whole("restarts", restarts)
+    one_of("schedule", schedule, get_args(Schedule))
+    whole("restarts", restarts)
     if method != "bp" and (damping or restarts or schedule != "sequential"):
         raise InputError(f"damping, schedule and restarts are options of bp, not of {method}")
 
@@ -159,11 +159,9 @@ def _settings(method: str, tolerance: float | None, iterations: int | None) -> _
     if method == "exact" and (tolerance is not None or iterations is not None):
         raise InputError("the method exact has no tolerance and no iterations to limit")
     if tolerance is not None:
-        check_positive("tolerance", tolerance)
-        settings = settings._replace(tolerance=float(tolerance))
+        settings = settings._replace(tolerance=positive("tolerance", tolerance))
     if iterations is not None:
-        check_whole("max_iterations", iterations, 1)
-        settings = settings._replace(iterations=int(iterations))
+        settings = settings._replace(iterations=whole("max_iterations", iterations, 1))
     return settings
 
 

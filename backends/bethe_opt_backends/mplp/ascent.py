@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats, Ints
+from bethe_opt.base.arrays import Ints
 from bethe_opt_backends.mplp.dual import Layout, Messages
 from bethe_opt_backends.mplp.lanes import (
     LANES,
@@ -41,7 +41,6 @@ def ascend(
     scratch: Reals,
     spare: Reals,
     sweeps: int,
-    knobs: Floats,
 ) -> float:
     """Sweep forwards and back; returns about how much the bound rose."""
     pairs, ends, n = regions.pairs, regions.ends, len(layout.labels)
@@ -74,7 +73,7 @@ def ascend(
             for k in range(ahead):
                 p = ends[first + ahead - 1 - k if back else first + behind + k] >> 1
                 if regions.side_start[p] < regions.side_start[p + 1]:
-                    _visit_pair(regions, layout, messages, terms, scratch, spare, p, back, knobs)
+                    _visit_pair(regions, layout, messages, terms, scratch, spare, p, back)
     return gain
 
 
@@ -111,7 +110,6 @@ def _visit_pair(
     spare: Reals,
     p: int,
     back: int,
-    knobs: Floats,
 ) -> None:
     labels, tables, rows = layout.labels, messages.tables, messages.rows
     height, width = labels[regions.pairs[p, 0]], padded(labels[regions.pairs[p, 1]])
@@ -142,7 +140,7 @@ def _visit_pair(
             store(tables, own + b, like(terms, 0.0) - low)
     if ahead == 0:
         return
-    share = like(terms, knobs[0] / (max(ahead, behind * knobs[2]) + knobs[1]))
+    share = like(terms, 1 / (max(ahead, behind) + 1))
     for a in range(height):
         row = spread(rows, layout.row[2 * p] + a)
         for b in range(0, width, LANES):

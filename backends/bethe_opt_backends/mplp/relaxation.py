@@ -14,8 +14,6 @@ from bethe_opt_backends.mplp.dual import Layout, Messages, carry, lay_out, pad_c
 from bethe_opt_backends.mplp.probing import label_slack
 from bethe_opt_backends.mplp.regions import Regions, regions_of, with_triangles
 
-KNOBS = np.array([1.0, 1.0, 1.0, 0, 0, 0])
-
 
 @dataclass(frozen=True, eq=False)
 class State:
@@ -118,7 +116,6 @@ class Relaxation:
             self._scratch,
             self._spare,
             sweeps,
-            KNOBS,
         )
 
     def decode(self) -> Ints:
