@@ -34,4 +34,7 @@ from .search.build import mesh_size as mesh_size
 from .search.inspection import inspect as inspect
 from .search.result import Result as Result
 from .search.solve import solve as solve
+from .studies.audit import audit as audit
+from .studies.cycles import cycle_relaxation as cycle_relaxation
 from .studies.estimate import estimate as estimate
+from .studies.true_log_z import log_z_bounds as log_z_bounds

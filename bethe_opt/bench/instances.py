@@ -1,11 +1,8 @@
 """What a sweep runs on: files, folders, families and objects, each packed to travel to a worker."""
 
 import hashlib
-import itertools
-import math
 import os
 import pickle
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,13 +17,12 @@ from bethe_opt.formats.energies import read_energy
 from bethe_opt.formats.files import STANDARD_INPUT, suffix_of
 from bethe_opt.formats.models import load
 from bethe_opt.formats.parse import FORMATS
-from bethe_opt.formats.specs import files_of, generate, is_spec
+from bethe_opt.formats.specs import files_of, generate, is_spec, members, spelled
 from bethe_opt.model.generators import FAMILIES, Spec
 from bethe_opt.model.model import Model
 
 Source = PathLike | Model | Energy
 
-MOST_RUNS = 1_000_000
 _SIZES = ("n", "size", "rows", "cols")
 
 
@@ -95,9 +91,8 @@ def digest_of(problem: Model | Energy) -> str:
 
 
 def fingerprint(*parts: bytes | memoryview) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[
-        :20
-    ]
+    digests = b"".join(hashlib.sha256(part).digest() for part in parts)
+    return hashlib.sha256(digests).hexdigest()[:20]
 
 
 def _folder(folder: Path, reading: Mapping[str, Any]) -> list[Path]:
@@ -133,41 +128,16 @@ def _file(path: Path, reading: Mapping[str, Any]) -> Instance:
 
 
 def _family(family: Spec) -> Iterator[Instance]:
-    choices = {key: _values(family, key) for key in family.given}
-    if math.prod(map(len, choices.values())) > MOST_RUNS:
-        raise family.fault(f"it has more members than the limit of {MOST_RUNS:,}")
-    files = {"graph": _contents(Path(family.given["file"]))} if "file" in choices else {}
+    files = {"graph": _contents(Path(family.given["file"]))} if "file" in family.given else {}
     drawn = set()
-    for values in itertools.product(*choices.values()):
-        given = dict(zip(choices, values, strict=True))
-        name = _spec(family, given)
-        if (unseeded := _spec(family, given, "seed")) not in drawn:
+    for given in members(family):
+        name = spelled(family, given)
+        if (unseeded := spelled(family, given, "seed")) not in drawn:
             generate(name)  # a mistake is refused now, and not in every run
             drawn.add(unseeded)
         Spec(family.family, given).whole("seed", 0)
         packed = {**given, "file": "graph"} if files else given
-        in_full = _spec(family, {**FAMILIES[family.family], **packed})
+        in_full = spelled(family, {**FAMILIES[family.family], **packed})
         digest = fingerprint(in_full.encode(), *files.values())
-        kin = _spec(family, given, "seed", *_SIZES)
-        yield Instance(name, digest, "spec", _spec(family, packed), files, family=kin)
-
-
-def _values(family: Spec, key: str) -> list[str]:
-    """`6,8,10` is a list, and `0..4` the five whole numbers."""
-    if key == "file":
-        return [family.given[key]]
-    values: list[str] = []
-    for item in map(str.strip, family.given[key].split(",")):
-        if ends := re.fullmatch(r"(\d{1,18})\.\.(\d{1,18})", item):
-            numbers = range(int(ends[1]), int(ends[2]) + 1)
-            if not 0 < len(numbers) <= MOST_RUNS:
-                raise family.fault(f"the range {key}={item} must hold 1 to {MOST_RUNS:,} numbers")
-            values += map(str, numbers)
-        else:
-            values.append(item)
-    return values
-
-
-def _spec(family: Spec, given: Mapping[str, str], *without: str) -> str:
-    settings = ",".join(f"{key}={value}" for key, value in given.items() if key not in without)
-    return f"{family.family}:{settings}".removesuffix(":")
+        kin = spelled(family, given, "seed", *_SIZES)
+        yield Instance(name, digest, "spec", spelled(family, packed), files, family=kin)

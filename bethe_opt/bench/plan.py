@@ -11,11 +11,12 @@ from typing import Any
 
 from bethe_opt.base.errors import InputError
 from bethe_opt.bench.config import Sweep
-from bethe_opt.bench.instances import MOST_RUNS, Instance, fingerprint, instances_of
+from bethe_opt.bench.instances import Instance, fingerprint, instances_of
 from bethe_opt.bench.rows import Settings
 from bethe_opt.energy.backend import Backend
 from bethe_opt.energy.registry import backend_name, backends, load_backend
 from bethe_opt.formats.energies import read_energy
+from bethe_opt.formats.specs import MOST_RUNS
 
 DEFAULT_EPS = {"certify": 1e-3, "energy": 0.1}
 """A single energy is built on the first box, with no refinement, so its mesh is far larger."""

@@ -1,0 +1,70 @@
+"""`bethe-opt audit`."""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from bethe_opt.base.errors import InputError
+from bethe_opt.cli.common import (
+    Exit,
+    json_option,
+    memory_limit_option,
+    print_json,
+    seed_option,
+    time_limit_option,
+)
+from bethe_opt.cli.model_input import ModelSource, model_input
+
+
+@click.command()
+@model_input
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    metavar="bp|cccp|frank-wolfe",
+    help="Repeat it.  [default: all three]",
+)
+@click.option("--marginals", metavar="FILE", help="Your own P(x = 1): numbers, or a MAR result.")
+@click.option("--eps", type=float, default=1e-6, show_default=True, help="For the optimum.")
+@time_limit_option
+@memory_limit_option
+@seed_option
+@json_option
+def command(
+    source: ModelSource,
+    methods: tuple[str, ...],
+    marginals: str | None,
+    as_json: bool,
+    **options: Any,
+) -> Exit:
+    """Split local methods' error into the optimiser's and Bethe's.
+
+    MODEL may also be a family, such as complete:n=8,W=2,5,seed=0..4. The time limit is for each
+    run. The exit status is 3 if an optimum was not certified.
+    """
+    from bethe_opt.formats.results import read_marginals
+    from bethe_opt.formats.specs import is_spec, members, spelled
+    from bethe_opt.model.generators import Spec
+    from bethe_opt.studies.audit import LOCAL_METHODS, audit
+
+    names = [source.model]
+    if is_spec(source.model):
+        family = Spec.parse(source.model)
+        names = [spelled(family, given) for given in members(family)]
+    if marginals and len(names) > 1:
+        raise InputError("--marginals speaks of one model, so it cannot go with a family")
+    records, status = [], Exit.DONE
+    for name in names:
+        model = replace(source, model=name).load()
+        own = read_marginals(marginals, model) if marginals else None
+        found = audit(model, methods=methods or LOCAL_METHODS, marginals=own, **options)
+        if found.optimum.status != "certified":
+            status = Exit.UNFINISHED
+        records.append({"model": name, **found.to_dict()})
+        if not as_json:
+            click.echo(f"{name}\n{found}\n" if len(names) > 1 else found)
+    if as_json:
+        print_json({"audits": records})
+    return status

@@ -1,7 +1,10 @@
 """Generator specs as users give them, where a graph may come from a file."""
 
+import itertools
+import math
 import os
 import re
+from collections.abc import Iterator, Mapping
 
 from numpy.typing import ArrayLike
 
@@ -10,6 +13,8 @@ from bethe_opt.formats.edge_lists import read_graph
 from bethe_opt.formats.words import Words
 from bethe_opt.model.generators import FAMILIES, Spec, draw
 from bethe_opt.model.model import Model
+
+MOST_RUNS = 1_000_000
 
 
 def generate(spec: str, *, edges: ArrayLike | None = None) -> Model:
@@ -40,3 +45,33 @@ def files_of(source: PathLike) -> list[PathLike]:
         return [source]
     given = Spec.parse(str(source)).given
     return [given["file"]] if "file" in given else []
+
+
+def members(family: Spec) -> Iterator[dict[str, str]]:
+    """The settings of each member of a family such as `complete:n=6,8,seed=0..4`."""
+    choices = {key: _values(family, key) for key in family.given}
+    if math.prod(map(len, choices.values())) > MOST_RUNS:
+        raise family.fault(f"it has more members than the limit of {MOST_RUNS:,}")
+    for values in itertools.product(*choices.values()):
+        yield dict(zip(choices, values, strict=True))
+
+
+def spelled(family: Spec, given: Mapping[str, str], *without: str) -> str:
+    settings = ",".join(f"{key}={value}" for key, value in given.items() if key not in without)
+    return f"{family.family}:{settings}".removesuffix(":")
+
+
+def _values(family: Spec, key: str) -> list[str]:
+    """`6,8,10` is a list, and `0..4` the five whole numbers."""
+    if key == "file":
+        return [family.given[key]]
+    values: list[str] = []
+    for item in map(str.strip, family.given[key].split(",")):
+        if ends := re.fullmatch(r"(\d{1,18})\.\.(\d{1,18})", item):
+            numbers = range(int(ends[1]), int(ends[2]) + 1)
+            if not 0 < len(numbers) <= MOST_RUNS:
+                raise family.fault(f"the range {key}={item} must hold 1 to {MOST_RUNS:,} numbers")
+            values += map(str, numbers)
+        else:
+            values.append(item)
+    return values

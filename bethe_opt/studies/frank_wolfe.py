@@ -10,6 +10,7 @@ from bethe_opt.energy.energy import Energy
 from bethe_opt.energy.registry import load_backend
 from bethe_opt.model.network import Network
 from bethe_opt.studies.local import Run
+from bethe_opt.studies.polytope import LocalPolytope
 
 _LONGEST_STEP = 1 - 1e-9
 """A full step would reach the boundary, where the gradient is infinite."""
@@ -18,8 +19,8 @@ _TINY = 1e-300
 
 def frank_wolfe(network: Network, stop: Stop, tolerance: float, iterations: int) -> Run:
     """From uniform tables, until no vertex promises to lower F by `tolerance` to first order."""
-    polytope = _LocalPolytope(network)
-    y = np.repeat([0.5, 0.25], [2 * network.size, 4 * len(network.edges)])
+    polytope = _Steps(network)
+    y = polytope.centre
     steps, converged = 0, False
     while steps < iterations and not stop():
         slopes = polytope.gradient(y)
@@ -32,29 +33,10 @@ def frank_wolfe(network: Network, stop: Stop, tolerance: float, iterations: int)
     return Run(logs[1::2] - logs[::2], converged, steps)
 
 
-class _LocalPolytope:
-    """A point y is every variable's two probabilities, then every edge's four.
-
-    F(y) = costs . y + counts . (y log y).
-    """
-
+class _Steps(LocalPolytope):
     def __init__(self, network: Network) -> None:
-        self._n, self._edges = network.size, network.edges
-        self._costs = -np.append(
-            np.outer(network.theta, [0, 1]), np.outer(network.weights, [0.5, 0, 0, 0.5])
-        )
-        self._counts = np.append(
-            np.repeat(1 - np.diff(network.start), 2), np.ones(4 * len(self._edges))
-        )
+        super().__init__(network)
         self._cut = load_backend("flow")
-
-    def value(self, y: Floats) -> float:
-        return float(self.gradient(y) @ y)
-
-    def gradient(self, y: Floats) -> Floats:
-        """Up to a constant in each table, which no direction within the polytope sees."""
-        slopes: Floats = self._costs + self._counts * np.log(y)
-        return slopes
 
     def best_vertex(self, slopes: Floats, stop: Stop) -> Floats | None:
         """The point with the least slopes . y, or None if stopped.
@@ -62,7 +44,7 @@ class _LocalPolytope:
         It is the mean of the two labellings in a minimum cut of the double cover (roof duality).
         The copy n + i stands for 1 - x_i, and each edge is routed so that it is submodular.
         """
-        n, (i, j) = self._n, self._edges.T
+        n, (i, j) = self.n, self.edges.T
         unary, tables = slopes[: 2 * n].reshape(-1, 2), slopes[2 * n :].reshape(-1, 2, 2)
         crosses = tables[:, 0, 0] - tables[:, 0, 1] > tables[:, 1, 0] - tables[:, 1, 1]
         tables = np.where(crosses[:, None, None], tables[:, :, ::-1], tables)
