@@ -10,7 +10,7 @@ from bethe_opt.base.rounding import ROUNDING
 from bethe_opt.base.stop import Stop
 from bethe_opt.energy.backend import Answer, Backend, Start
 from bethe_opt.energy.energy import Energy, Shape
-from bethe_opt.energy.isolation import CHILD_BYTES, isolated
+from bethe_opt.energy.isolation import CHILD_BYTES, isolated, prepare
 from bethe_opt.energy.local_search import usable
 from bethe_opt.energy.scaling import from_zero, has_whole_costs
 from bethe_opt_backends.natives.problem import Found, Problem
@@ -49,6 +49,7 @@ class GeneralSolver(Backend):
             costs / unit if self.tolerance else np.floor(costs / unit)
             for costs in (shifted.unary_costs, shifted.table_costs)
         )
+        prepare(self.function, stop)  # before the deadline is read off the clock
         problem = Problem(
             energy.label_start,
             unary,

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from bethe_opt.base.stop import Stop
+from bethe_opt.energy.isolation import isolated
 from bethe_opt_backends.general import GeneralSolver
 
 
@@ -21,6 +23,8 @@ class Milp(GeneralSolver):
     ) -> None:
         super().__init__(seed=seed, threads=threads)
         self.solver, self.options = str(solver), options
+        if options or solver != "highs":  # A mistake is refused now, and not at the first mesh.
+            isolated(self.function.replace(":solve", ":check"), self.solver, options, stop=Stop())
 
     def solver_options(self) -> dict[str, Any]:
         return {"solver": self.solver, **self.options}

@@ -1,21 +1,28 @@
 """The chord mesh, round by round: drop the cells that are dead and split those that are loose."""
 
+import json
 import math
+import os
 from dataclasses import dataclass
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats, owners
+from bethe_opt.base.arrays import Bools, Floats, owners
 from bethe_opt.bounds.mesh_bound import Solved, hull, solve_grid
 from bethe_opt.bounds.proof import Proof, Question
 from bethe_opt.bounds.solver import Solver
 from bethe_opt.energy.backend import Start
-from bethe_opt.mesh.cells import Cells, spans, subdivide, whole_cells
+from bethe_opt.energy.energy import Energy
+from bethe_opt.mesh.cells import Cells, shared_cells, spans, subdivide, whole_cells
 from bethe_opt.mesh.chord import cell_gaps, chord_grid, widest_angles
 from bethe_opt.mesh.grid import Grid
 from bethe_opt.mesh.tabulate import shape_of, tabulate
+from bethe_opt.mesh.tangent import tangent_mesh
 
-_FIRST_CELLS = 8
+P = dict(ahead=30, tol=30, sweeps=90, uns=0.5, beta=0.3, kappa=0.3, most=4) | json.loads(
+    os.environ.get("P", "{}")
+)
+_FIRST_ANGLE, _LAST_ANGLE = 1.001 * math.pi / 8, 1e-6
 _AHEAD = 30.0
 """Round the best point, a round aims at penalties this many times below the present gap."""
 _SWEEPS = 90.0
@@ -46,41 +53,78 @@ def mesh_round(
 ) -> tuple[Proof, Round | None]:
     network, box, free = question.network, question.box, question.network.free
     cells = last.cells.within(box) if last else whole_cells(box, free)
-    if np.bincount(cells.variable, minlength=free).min() == 0:
+    if not _covers(cells, free):
         return Proof(math.inf), None
-    aim = max(question.budget / 2, question.gap / _AHEAD)
-    widest = np.full(len(cells.low), math.inf if last else 1.001 * math.pi / _FIRST_CELLS)
+    aim = max(question.budget / 2, question.gap / (_AHEAD if free <= 40 else P["ahead"]))
+    widest = np.full(len(cells.low), math.inf if last else _FIRST_ANGLE)
     cells = _graded(question, cells, widest, question.point, aim)
 
     solver.admit(shape_of(network, np.bincount(cells.variable) + 1))
     gaps = cell_gaps(network, box, cells, solver.stop)
     grid, ends = chord_grid(free, cells, gaps)
     energy = tabulate(network, grid, solver.stop)
-    labels = grid.labels.astype(np.float64)
-    start = Start(
-        state=last and last.state,
-        old_labels=last.grid.most_like(grid) if last and last.state is not None else None,
-        effort=_SWEEPS * energy.shape.entries * labels.mean() * max(2.0, len(energy.edges) / free),
-    )
-    solved = solve_grid(question, grid, energy, solver, aim / 4, start, pruner)
+    solved = solve_grid(question, grid, energy, solver, aim / 4, _start(last, grid, energy), pruner)
 
-    count = len(cells.low)
-    smaller = blame = cuts = None
+    count, proof = len(cells.low), Proof(solved.floor, solved.point)
     if solved.label_floors is not None:
-        # F at a minimiser is at least the mean of L over its roundings, so at least the lower floor.
         floors = solved.label_floors[ends].min(axis=1)
-        alive = floors <= question.cutoff if shrink else np.ones(count, np.bool_)
-        smaller = hull(box, cells.variable, cells.low, cells.high, alive, free)
+        alive = floors <= (question.cutoff if shrink else math.inf)
+        proof = _pruned(question, cells, alive, grid, solved)
         widest = _allowed_angles(question, cells, gaps, floors, solved.floor)
         cells, count = cells.select(alive), int(alive.sum())
-        cells = subdivide(cells, widest[alive], np.empty((0, free)), np.empty((0, free)))
-        blame, cuts = _where_to_branch(question, grid, solved)
+        cells = subdivide(cells, widest[alive], *np.empty((2, 0, free)))
     elif solved.answer.labels is not None and solved.point is not None:
         cells = _split_at_minimiser(question, cells, grid, solved)
-    unsolved = solved.least - solved.answer.lower_bound
-    optimal = solved.answer.status == "optimal"
-    memory = Round(cells, grid, solved.answer.state, len(cells.low) > count, unsolved, optimal)
-    return Proof(solved.floor, solved.point, smaller, blame, cuts), memory
+    return proof, _remembered(cells, grid, solved, len(cells.low) > count)
+
+
+def tangent_round(
+    question: Question, last: Round | None, solver: Solver
+) -> tuple[Proof, Round | None]:
+    """A round for strong couplings, on a backend that bounds labels. All live cells are halved."""
+    network, box, free = question.network, question.box, question.network.free
+    widest = _FIRST_ANGLE * float(spans(box.low[:free], box.high[:free]).max()) / 2
+    widest = min(widest, _FIRST_ANGLE)
+    if last:
+        halve = last.unsolved < P["uns"] * question.gap
+        span = float(spans(last.cells.low, last.cells.high).max(initial=0.0))
+        widest = min(widest, span * (0.6 if halve else 1.0))
+    cells = shared_cells(last.cells if last else None, box, free, max(widest, _LAST_ANGLE))
+    if not _covers(cells, free):
+        return Proof(math.inf), None
+
+    solver.admit(shape_of(network, np.bincount(cells.variable) + 1))
+    grid, ends, energy = tangent_mesh(network, box, cells, question.point, solver.stop)
+    gap = max(question.budget / 8, question.gap / P["tol"])
+    solved = solve_grid(question, grid, energy, solver, gap, _start(last, grid, energy))
+    assert solved.label_floors is not None
+    alive = solved.label_floors[ends].min(axis=1) <= question.cutoff
+    memory = _remembered(cells.select(alive), grid, solved, widest > _LAST_ANGLE)
+    return _pruned(question, cells, alive, grid, solved), memory
+
+
+def _covers(cells: Cells, free: int) -> bool:
+    return bool(np.bincount(cells.variable, minlength=free).all())
+
+
+def _start(last: Round | None, grid: Grid, energy: Energy) -> Start:
+    pass_ = energy.shape.entries * grid.labels.mean() * max(2.0, len(energy.edges) / energy.n)
+    if last is None or last.state is None:
+        return Start(effort=P["sweeps"] * pass_)
+    return Start(state=last.state, old_labels=last.grid.most_like(grid), effort=P["sweeps"] * pass_)
+
+
+def _remembered(cells: Cells, grid: Grid, solved: Solved, refined: bool) -> Round:
+    answer = solved.answer
+    unsolved = solved.least - answer.lower_bound
+    return Round(cells, grid, answer.state, refined, unsolved, answer.status == "optimal")
+
+
+def _pruned(question: Question, cells: Cells, alive: Bools, grid: Grid, solved: Solved) -> Proof:
+    """F at a minimiser is at least the mean of L over its roundings. So a cell is dead if the floors
+    of both its ends pass the cutoff."""
+    box = hull(question.box, cells.variable, cells.low, cells.high, alive, question.network.free)
+    return Proof(solved.floor, solved.point, box, *_where_to_branch(question, grid, solved))
 
 
 def _graded(question: Question, cells: Cells, widest: Floats, centre: Floats, aim: float) -> Cells:
@@ -95,9 +139,9 @@ def _allowed_angles(
 ) -> Floats:
     """A cell is loose if it holds the floor down, and its gap is large against its ends' slack."""
     gap = max(question.best - floor, question.budget)
-    allowed = 0.3 * np.maximum(floors - floor, 0) + 0.3 * gap / question.network.free
+    allowed = P["beta"] * np.maximum(floors - floor, 0) + P["kappa"] * gap / question.network.free
     loose = (gaps > allowed) & (floors < question.best - question.budget / 2)
-    pieces = np.clip(np.sqrt(gaps / allowed), 1.2, _MOST_PIECES)
+    pieces = np.clip(np.sqrt(gaps / allowed), 1.2, P["most"])
     return np.where(loose, 1.01 * spans(cells.low, cells.high) / pieces, math.inf)
 
 

@@ -45,11 +45,16 @@ def isolated(function: str, *arguments: object, stop: "Stop", grace: float = 0.0
 
     A function that watches the time itself gets `grace` seconds past the time limit to answer.
     """
+    prepare(function, stop)
+    return _call(function, arguments, stop, grace, wanted=True)
+
+
+def prepare(function: str, stop: "Stop") -> None:
+    """Have a child import the function. This is off the clock, once."""
     if function not in _started:
         _started.add(function)
-        with clock.paused():  # Start-up is off the clock, once.
-            _call("pkgutil:resolve_name", (function,), stop, grace, wanted=False)
-    return _call(function, arguments, stop, grace, wanted=True)
+        with clock.paused():
+            _call("pkgutil:resolve_name", (function,), stop, 0.0, wanted=False)
 
 
 def _call(

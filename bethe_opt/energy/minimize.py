@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import asdict, dataclass
-from numbers import Integral
 
 from bethe_opt.base.arrays import Ints
+from bethe_opt.base.checks import whole
 from bethe_opt.base.errors import InputError, Interrupted
 from bethe_opt.base.sizes import format_bytes
 from bethe_opt.base.stop import Stop
@@ -54,9 +54,7 @@ def minimize(
     """
     if not isinstance(energy, Energy):
         raise InputError(f"minimize takes an Energy, not {type(energy).__name__}")
-    for name, value, least in (("seed", seed, 0), ("threads", threads, 1)):
-        if not isinstance(value, Integral) or value < least:
-            raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    seed, threads = whole("seed", seed), whole("threads", threads, 1)
     named = None if backend == "auto" else load_backend(backend, seed=seed, threads=threads)
     stop = Stop(time_limit, memory_limit)
     with stop.on_ctrl_c():

@@ -32,6 +32,22 @@ class Cells(NamedTuple):
         return Cells(self.variable, low, high).select(low <= high)
 
 
+def shared_cells(cells: Cells | None, box: Box, free: int, widest: float) -> Cells:
+    """Halve the whole line, or these cells of it, until none is wider than an angle; and keep those
+    that meet the box. They are not clipped to it, so that all variables have the same ends."""
+    if cells is None:
+        reach = np.full(free, max(np.abs(box.low).max(), np.abs(box.high).max(), 50.0))
+        cells = Cells(np.arange(free), -reach, reach)
+    while True:
+        low, high = box.low[cells.variable], box.high[cells.variable]
+        overlap = np.minimum(cells.high, high) - np.maximum(cells.low, low)
+        cells = cells.select((overlap > 0) | ((overlap == 0) & (low == high)))
+        span = spans(cells.low, cells.high).max(initial=0.0)
+        if span <= widest:
+            return cells
+        cells = subdivide(cells, np.full(len(cells.low), 0.6 * span), *np.empty((2, 0, free)))
+
+
 def whole_cells(box: Box, free: int) -> Cells:
     """One cell for each free variable."""
     return Cells(np.arange(free), box.low[:free].copy(), box.high[:free].copy())

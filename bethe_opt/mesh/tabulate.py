@@ -27,7 +27,7 @@ def tabulate(network: Network, grid: Grid, stop: Stop, constant: float = 0.0) ->
     """F less the grid's penalties. Edges to pins fold into the unary costs."""
     inner = network.edges[:, 1] < network.free
     edges, weights = network.edges[inner], network.weights[inner]
-    unary, facts = _unary(network, grid.label_start, grid.points, grid.penalties)
+    unary, facts = unary_costs(network, grid.label_start, grid.points, grid.penalties)
     labels = grid.labels
     tables = np.empty(labels[edges[:, 0]] @ labels[edges[:, 1]])
     edge = row = filled = 0
@@ -40,7 +40,7 @@ def tabulate(network: Network, grid: Grid, stop: Stop, constant: float = 0.0) ->
 
 
 @kernel
-def _unary(
+def unary_costs(
     network: Network, label_start: Ints, points: Floats, penalties: Floats
 ) -> tuple[Floats, Floats]:
     """The unary costs, and each point's 1 - q, q and H."""

@@ -3,7 +3,7 @@
 import math
 
 from bethe_opt.bounds.mesh_bound import sufficient_mesh_bound
-from bethe_opt.bounds.refinement import mesh_round
+from bethe_opt.bounds.refinement import mesh_round, tangent_round
 from bethe_opt.bounds.solver import Solver, TooLarge
 from bethe_opt.mesh.grid import Mesh
 from bethe_opt.search.outcome import Obstacle
@@ -21,7 +21,8 @@ def mesh_step(visit: Visit) -> None:
     rivalled = visit.convex_gap <= 2 * visit.gap
     if rivalled and not rest.is_over():
         return
-    solver, last = visit.solver(), visit.node.last_round
+    tangent = plan.any_bound and plan.persistency and part.is_stiff
+    solver, last = visit.solver("mplp" if tangent else None), visit.node.last_round
     # Cutting an energy down would cost a backend its warm start.
     prunes = plan.persistency and plan.backend and not plan.published
     pruner = visit.solver("qpbo") if prunes and not (last and last.state is not None) else None
@@ -29,7 +30,7 @@ def mesh_step(visit: Visit) -> None:
         if plan.sufficient_mesh:
             _sufficient_mesh(visit, plan.sufficient_mesh, solver, pruner)
         else:
-            _chord_mesh(visit, solver, pruner)
+            _chord_mesh(visit, solver, pruner, tangent)
     except TooLarge as error:
         if rivalled and part.is_small:
             rest.record(False, 4)
@@ -39,16 +40,20 @@ def mesh_step(visit: Visit) -> None:
     finally:
         kind = part.class_and_width[0].replace("forest", "a forest")
         why = "as asked" if plan.backend else f"for a part that is {kind}"
+        why += ", with tangent tables for its strong couplings" * tangent
         if pruner:
             visit.journal.used("persistent labels", "they cut down one energy", pruner.usage)
         visit.journal.used("mesh", f"{plan.mesh_name} mesh, {why}", solver.usage)
 
 
-def _chord_mesh(visit: Visit, solver: Solver, pruner: Solver | None) -> None:
+def _chord_mesh(visit: Visit, solver: Solver, pruner: Solver | None, tangent: bool) -> None:
     part, node, small = visit.part, visit.node, visit.part.is_small
-    proof, last = mesh_round(
-        visit.question, node.last_round, solver, pruner, visit.plan.persistency
-    )
+    if tangent:
+        proof, last = tangent_round(visit.question, node.last_round, solver)
+    else:
+        proof, last = mesh_round(
+            visit.question, node.last_round, solver, pruner, visit.plan.persistency
+        )
     node.last_round = last
     paid = visit.absorb("mesh", proof, 0.2 if small else 0.005)
     visit.progressed |= paid

@@ -22,6 +22,9 @@ from bethe_opt.search.outcome import Obstacle
 from bethe_opt.search.plan import PartClass, class_of
 
 _SMALL = 40
+import os
+
+ST = float(os.environ.get("ST", 4))
 
 
 @dataclass(eq=False)
@@ -94,6 +97,13 @@ class Part:
     def attractive(self) -> bool:
         inner = self.network.edges[:, 1] < self.network.free
         return bool((self.network.weights[inner] >= 0).all())
+
+    @cached_property
+    def is_stiff(self) -> bool:
+        """Whether the couplings are so strong that they would swell the chord mesh's penalties."""
+        weights = self.network.weights[self.network.edges[:, 1] < self.network.free]
+        stiffness = np.sinh(np.minimum(np.abs(weights) / 4, 5.0)) ** 2
+        return bool(stiffness.sum() > (100 if self.attractive else ST) * len(weights))
 
     @property
     def is_small(self) -> bool:

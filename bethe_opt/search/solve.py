@@ -10,6 +10,7 @@ from bethe_opt.base.stop import Stop
 from bethe_opt.box.box import Box
 from bethe_opt.energy.backend import Backend
 from bethe_opt.model.classes import model_class
+from bethe_opt.model.free_energy import probabilities
 from bethe_opt.model.model import Model, require_model
 from bethe_opt.search.hard import Report, solve_with_zeros
 from bethe_opt.search.journal import Event, Journal
@@ -120,7 +121,9 @@ def _verdict(outcome: Outcome, eps: float, plan: Plan, stop: Stop) -> tuple[Stat
     if outcome.obstacle and outcome.obstacle[0] == "infeasible":
         return outcome.obstacle
     if width <= eps:
-        return "certified", f"the width, {width:.2g}, is within eps = {eps:g}"
+        return "certified", f"the width, {width:.2g}, is within eps = {eps:g}" + _located(
+            outcome, plan, stop
+        )
     if outcome.obstacle:
         return outcome.obstacle
     if stop.interrupted:
@@ -128,3 +131,13 @@ def _verdict(outcome: Outcome, eps: float, plan: Plan, stop: Stop) -> tuple[Stat
     return "time_limit", (
         f"the width is {width:.3g} after {stop.time_limit:g} s; raise the time limit or eps"
     )
+
+
+def _located(outcome: Outcome, plan: Plan, stop: Stop) -> str:
+    if plan.locate is None:
+        return ""
+    widths = probabilities(outcome.high)[:, 1] - probabilities(outcome.low)[:, 1]
+    if not (wide := int((widths > plan.locate).sum())):
+        return f"; every marginal is located to within {plan.locate:g}"
+    cause = "the run ended first" if stop() else "wells tie, or zeros are in the way"
+    return f"; {wide:,} marginals are not located to within {plan.locate:g}, as {cause}"

@@ -48,6 +48,10 @@ class Visit:
         return self.part.best - self.node.floor
 
     @property
+    def is_settled(self) -> bool:
+        return self.node.floor > self.part.cutoff if self.locating else self.gap <= self.budget
+
+    @property
     def question(self) -> Question:
         return self.part.question(self.node, self.budget)
 
@@ -59,11 +63,12 @@ class Visit:
             for step in steps:
                 self.stop._check()
                 step(self)
-                if self.gap <= self.budget or self.size < _FRESH_START * size:
+                if self.is_settled or self.size < _FRESH_START * size:
                     return [self.node]
         except Halted:
             return [self.node]
-        return [self.node] if self.progressed or self.obstacle or self.stop() else self._branch()
+        progressed = self.size < (1 - _PAYING_SHRINK) * size if self.locating else self.progressed
+        return [self.node] if progressed or self.obstacle or self.stop() else self._branch()
 
     def solver(self, builtin: str | None = None) -> Solver:
         """A built-in backend by name, or else the one that the plan has for this part's meshes."""

@@ -19,25 +19,33 @@ _SEARCH = 4000
 
 
 @kernel
-def graph_triangles(regions: Regions, most: int) -> Ints:
-    """The triangles that the pairs form; none if there are more than `most` or they hide well."""
+def short_cycles(regions: Regions, length: int, most: int) -> Ints:
+    """The graph's cycles of length 3, or two triangles for each of length 4. It gives none if there
+    are more than `most`, or if they hide well. Each is found from its least variable, i."""
     pairs, ends, start = regions.pairs, regions.ends, regions.end_start
-    found, count, steps = np.empty((most, 3), np.int64), 0, 0
-    seen_from = np.zeros(len(start), np.int64)
+    found, count, steps = np.empty((most + 1, 3), np.int64), 0, 0
+    seen_from, via = np.zeros(len(start), np.int64), np.zeros(len(start), np.int64)
     for i in range(len(start) - 1):
-        for k in range(start[i], start[i + 1]):
+        for k in range(start[i], start[i + 1] if length == 3 else 0):
             seen_from[pairs[ends[k] >> 1, 1]] = i + 1
         for k in range(start[i], start[i + 1]):
             j = pairs[ends[k] >> 1, 1]
-            if j > i:
-                steps += start[j + 1] - start[j]
-                for other in range(start[j], start[j + 1]):
-                    third = pairs[ends[other] >> 1, 1]
-                    if third > j and seen_from[third] == i + 1:
-                        if count == most:
-                            return found[:0]
-                        found[count, 0], found[count, 1], found[count, 2] = i, j, third
+            for other in range(start[j], start[j + 1] if j > i else 0):
+                third = pairs[ends[other] >> 1, 1 - (ends[other] & 1)]
+                steps += 1
+                if third <= (j if length == 3 else i):
+                    continue
+                if seen_from[third] == i + 1:
+                    if count >= most:
+                        return found[:0]
+                    for middle in (j, via[third]):
+                        found[count, 0] = i
+                        found[count, 1], found[count, 2] = min(middle, third), max(middle, third)
                         count += 1
+                        if length == 3:
+                            break
+                elif length == 4:
+                    seen_from[third], via[third] = i + 1, j
         if steps > 1e8:
             return found[:0]
     return found[:count]

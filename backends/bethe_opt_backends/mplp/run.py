@@ -10,7 +10,7 @@ from bethe_opt.base.stop import Stop
 from bethe_opt.energy.backend import Answer, AnswerStatus, Start
 from bethe_opt.energy.energy import Energy
 from bethe_opt.energy.local_search import LocalSearch, usable
-from bethe_opt_backends.mplp.cycles import frustrated_triangles, graph_triangles
+from bethe_opt_backends.mplp.cycles import frustrated_triangles, short_cycles
 from bethe_opt_backends.mplp.lanes import LANES
 from bethe_opt_backends.mplp.regions import unseen
 from bethe_opt_backends.mplp.relaxation import Relaxation, State
@@ -124,7 +124,10 @@ class Run:
         regions = relaxation.regions
         found = np.empty((0, 3), np.int64)
         if not len(regions.triangles):
-            found = graph_triangles(regions, 5000)
+            found = short_cycles(regions, 3, 5000)
+            if 4 * len(found) < len(regions.pairs):
+                found = np.concatenate((found, short_cycles(regions, 4, 2 * len(regions.pairs))))
+            found = unseen(regions, found)
             if labels[found].prod(axis=1, dtype=np.float64).sum() > 1e8:
                 found = found[:0]
         if not len(found):

@@ -20,19 +20,27 @@ _NAMES = {
 """Each solver's relative gap, absolute gap, seed and threads. Others keep their defaults."""
 
 
+def open_solver(name: str, options: dict[str, Any]) -> Any:
+    solver = pyo.SolverFactory(name)
+    if not solver.available(exception_flag=False):
+        raise InputError(f"Pyomo finds no solver {name!r} on this machine")
+    if "highs" in name:
+        _prepare_highs(options)
+    return solver
+
+
+def check(name: str, options: dict[str, Any]) -> None:
+    open_solver(name, options)
+
+
 def solve(problem: Problem) -> Found:
     options = dict(problem.options)
     name = options.pop("solver")
-    solver = pyo.SolverFactory(name)
-    if not solver.available(exception_flag=False):
-        raise InputError(f"backend milp: Pyomo finds no solver {name!r} on this machine")
     names = next((names for family, names in _NAMES.items() if family in name), ())
     options = (
         dict(zip(names, (0.0, problem.gap, problem.seed, problem.threads), strict=False)) | options
     )
-    if "highs" in name:
-        _prepare_highs(options)
-
+    solver = open_solver(name, options)
     model, choices = _program(problem)
     results = solver.solve(model, load_solutions=False, options=options, timelimit=problem.seconds)
     ending = str(results.solver.termination_condition)
@@ -55,7 +63,7 @@ def _prepare_highs(options: dict[str, Any]) -> None:
     highs = highspy.Highs()
     for key, value in options.items():
         if highs.setOptionValue(key, str(value).lower()) != highspy.HighsStatus.kOk:
-            raise InputError(f"backend milp: HiGHS has no option {key} that can be {value!r}")
+            raise InputError(f"HiGHS has no option {key} that can be {value!r}")
 
 
 def _program(problem: Problem) -> tuple[Any, list[list[Any]]]:
