@@ -1,1 +1,1 @@
-"""Measurements behind docs/benchmarks.md. Run them alone: they compare times."""
+"""The measurements and pictures of the docs. Run `python -m benchmarks --help` in the checkout."""

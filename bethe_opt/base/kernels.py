@@ -25,6 +25,7 @@ from bethe_opt.base.clock import clock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _decorating = threading.Lock()
 
 
@@ -41,9 +42,7 @@ def kernel(function: Any = None, /, **options: object) -> Any:
         # numba reads the setting as it decorates; users' own kernels keep theirs.
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
-            compiled = numba.njit(
-                function, nogil=True, error_model="numpy", cache=folder is not None, **options
-            )
+            compiled = numba.njit(function, cache=folder is not None, **_OPTIONS | options)
         finally:
             numba.config.CACHE_DIR = users_folder
     return compiled

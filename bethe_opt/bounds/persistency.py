@@ -3,6 +3,7 @@
 import numpy as np
 
 from bethe_opt.base.arrays import Floats
+from bethe_opt.base.stop import Stop
 from bethe_opt.bounds.proof import Proof, Question
 from bethe_opt.bounds.solver import Solver
 from bethe_opt.box.box import Box
@@ -11,10 +12,16 @@ from bethe_opt.mesh.cells import spans, whole_cells
 from bethe_opt.mesh.chord import chord_grid
 from bethe_opt.mesh.cover import corner_grid, double_cover, raised
 from bethe_opt.mesh.tabulate import shape_of, tabulate
+from bethe_opt.model.bethe import messages_at
+from bethe_opt.model.classes import components
+from bethe_opt.model.network import Network
+from bethe_opt.model.propagation import propagate
 
 _CUTS = 12
 _LEAST_GAIN = 0.05
 """The search for a corner ends once it could remove no more than this share of the box."""
+_TILT = 6.5
+"""The slope of F at a corner, per unit of step. Well above the penalties, one cut is often enough."""
 
 
 def best_of_corners(question: Question, solver: Solver) -> Floats:
@@ -31,32 +38,47 @@ def persistency(question: Question, step: float, solver: Solver) -> Proof:
     """Push a corner u of the cover's box outwards from the best point, until a cut shows that
     every point beyond it is strictly worse. Then [1 - u', u] holds every global minimiser.
 
-    `step` is the mesh's first step, as an angle.
+    `step` is an angle that sets the mesh's scale. A smaller one tells closer wells apart.
     """
-    network, box = question.network, question.box
-    free = network.free
+    network, box, free = question.network, question.box, question.network.free
     cover, top = double_cover(network, box)
+    highest, ceiling = top[: 2 * free].copy(), top[: 2 * free]  # The second is a view.
     inside = box.clip(question.point)[:free]
-    corner = raised(np.concatenate((inside, -inside)), top, step)
+    best = furthest = np.concatenate((inside, -inside))
+    corner = _uphill(cover, best, raised(best, top, step), ceiling, step, solver.stop)
+    least_gain = _LEAST_GAIN * spans(best, highest).sum()
     margin = 1e-3 * step**2 + 1000 * question.allowance
-    least_gain = _LEAST_GAIN * spans(box.low[:free], box.high[:free]).sum()
-    moved = None
     for _ in range(_CUTS):
-        if spans(corner, top[: 2 * free]).sum() <= least_gain:
+        is_open = corner < ceiling
+        if not is_open.any() or spans(corner, highest).sum() <= least_gain:
             break
         grid = corner_grid(cover, corner, top, step, margin, solver.stop)
         solver.admit(shape_of(cover, grid.labels))
-        energy = tabulate(cover, grid, solver.stop)
-        stay = np.zeros(2 * free, np.int64)
-        answer, _ = solver(energy, margin / 4, Start(stay))
+        answer, least = solver(tabulate(cover, grid, solver.stop), margin / 4, Start())
         # The cover has twice the terms, and both the corner's energy and its rival's are rounded.
-        if answer.lower_bound - 4 * question.allowance > energy.evaluate(stay) - margin:
-            return Proof(point=_rival(question, moved), box=_within(box, corner, free))
-        if answer.labels is None or not answer.labels.any():
+        if answer.labels is None or answer.lower_bound - 4 * question.allowance <= least - margin:
             break
-        moved = grid.at(answer.labels)
-        corner = np.where(answer.labels > 0, raised(moved, top, step), corner)
-    return Proof(point=_rival(question, moved))
+        moved, rival = answer.labels > 0, grid.at(answer.labels)
+        # The open variables' components are independent, so one in which none moved is proved.
+        component = components(cover, is_open) + 1
+        proved = np.bincount(component, moved)[component] == 0
+        ceiling[proved] = corner[proved]
+        if moved.any():
+            furthest = np.where(moved, rival, furthest)
+            beyond = np.where(moved, raised(rival, top, step), corner)
+            corner = _uphill(cover, rival, beyond, ceiling, step, solver.stop)
+    point = None if furthest is best else _rival(question, furthest)
+    return Proof(point=point, box=_within(box, ceiling, free))
+
+
+def _uphill(
+    cover: Network, start: Floats, least: Floats, most: Floats, step: float, stop: Stop
+) -> Floats:
+    """A corner at which F rises along every variable: where BP goes once the fields are tilted."""
+    tilted = cover._replace(theta=cover.theta + _TILT * step)
+    messages = messages_at(cover, cover.with_pins(start))
+    z = propagate(tilted, messages, stop, tolerance=0.15 * step, sweeps=200).z
+    return np.clip(z[: cover.free], least, most)
 
 
 def _within(box: Box, corner: Floats, free: int) -> Box:
@@ -66,10 +88,8 @@ def _within(box: Box, corner: Floats, free: int) -> Box:
     return Box(low, high)
 
 
-def _rival(question: Question, moved: Floats | None) -> Floats | None:
+def _rival(question: Question, moved: Floats) -> Floats:
     """The best point, with each variable taken to the side on which the cuts moved it further."""
-    if moved is None:
-        return None
     free = question.network.free
     here, up, down = question.point[:free], moved[:free], -moved[free:]
     return question.network.with_pins(np.where(spans(here, up) > spans(down, here), up, down))

@@ -1,8 +1,6 @@
 """The chord mesh, round by round: drop the cells that are dead and split those that are loose."""
 
-import json
 import math
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,14 +17,12 @@ from bethe_opt.mesh.grid import Grid
 from bethe_opt.mesh.tabulate import shape_of, tabulate
 from bethe_opt.mesh.tangent import tangent_mesh
 
-P = dict(ahead=30, tol=30, sweeps=90, uns=0.5, beta=0.3, kappa=0.3, most=4) | json.loads(
-    os.environ.get("P", "{}")
-)
 _FIRST_ANGLE, _LAST_ANGLE = 1.001 * math.pi / 8, 1e-6
-_AHEAD = 30.0
+_AHEAD = 4.0
 """Round the best point, a round aims at penalties this many times below the present gap."""
-_SWEEPS = 90.0
-_MOST_PIECES = 4.0
+_PRECISION = 25.0
+"""A backend is asked to close its own gap to this many times less than the present one."""
+_SWEEPS = 45.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +38,8 @@ class Round:
     unsolved: float
     """How far the backend's bound was from its own best labelling."""
     optimal: bool
+    shared: bool
+    """Whether all variables' cells come from one mesh, as tangent tables need."""
 
     @property
     def bytes(self) -> int:
@@ -55,7 +53,7 @@ def mesh_round(
     cells = last.cells.within(box) if last else whole_cells(box, free)
     if not _covers(cells, free):
         return Proof(math.inf), None
-    aim = max(question.budget / 2, question.gap / (_AHEAD if free <= 40 else P["ahead"]))
+    aim = max(question.budget / 2, question.gap / _AHEAD)
     widest = np.full(len(cells.low), math.inf if last else _FIRST_ANGLE)
     cells = _graded(question, cells, widest, question.point, aim)
 
@@ -63,7 +61,9 @@ def mesh_round(
     gaps = cell_gaps(network, box, cells, solver.stop)
     grid, ends = chord_grid(free, cells, gaps)
     energy = tabulate(network, grid, solver.stop)
-    solved = solve_grid(question, grid, energy, solver, aim / 4, _start(last, grid, energy), pruner)
+    solved = solve_grid(
+        question, grid, energy, solver, _gap(question), _start(last, grid, energy), pruner
+    )
 
     count, proof = len(cells.low), Proof(solved.floor, solved.point)
     if solved.label_floors is not None:
@@ -75,7 +75,7 @@ def mesh_round(
         cells = subdivide(cells, widest[alive], *np.empty((2, 0, free)))
     elif solved.answer.labels is not None and solved.point is not None:
         cells = _split_at_minimiser(question, cells, grid, solved)
-    return proof, _remembered(cells, grid, solved, len(cells.low) > count)
+    return proof, _remembered(cells, grid, solved, len(cells.low) > count, False)
 
 
 def tangent_round(
@@ -84,9 +84,9 @@ def tangent_round(
     """A round for strong couplings, on a backend that bounds labels. All live cells are halved."""
     network, box, free = question.network, question.box, question.network.free
     widest = _FIRST_ANGLE * float(spans(box.low[:free], box.high[:free]).max()) / 2
-    widest = min(widest, _FIRST_ANGLE)
+    widest, last = min(widest, _FIRST_ANGLE), last if last and last.shared else None
     if last:
-        halve = last.unsolved < P["uns"] * question.gap
+        halve = last.unsolved < 0.5 * question.gap
         span = float(spans(last.cells.low, last.cells.high).max(initial=0.0))
         widest = min(widest, span * (0.6 if halve else 1.0))
     cells = shared_cells(last.cells if last else None, box, free, max(widest, _LAST_ANGLE))
@@ -95,11 +95,11 @@ def tangent_round(
 
     solver.admit(shape_of(network, np.bincount(cells.variable) + 1))
     grid, ends, energy = tangent_mesh(network, box, cells, question.point, solver.stop)
-    gap = max(question.budget / 8, question.gap / P["tol"])
-    solved = solve_grid(question, grid, energy, solver, gap, _start(last, grid, energy))
-    assert solved.label_floors is not None
+    solved = solve_grid(question, grid, energy, solver, _gap(question), _start(last, grid, energy))
+    if solved.label_floors is None:  # It was stopped.
+        return Proof(solved.floor, solved.point), last
     alive = solved.label_floors[ends].min(axis=1) <= question.cutoff
-    memory = _remembered(cells.select(alive), grid, solved, widest > _LAST_ANGLE)
+    memory = _remembered(cells.select(alive), grid, solved, widest > _LAST_ANGLE, True)
     return _pruned(question, cells, alive, grid, solved), memory
 
 
@@ -107,17 +107,21 @@ def _covers(cells: Cells, free: int) -> bool:
     return bool(np.bincount(cells.variable, minlength=free).all())
 
 
+def _gap(question: Question) -> float:
+    return max(question.budget / 8, question.gap / _PRECISION)
+
+
 def _start(last: Round | None, grid: Grid, energy: Energy) -> Start:
     pass_ = energy.shape.entries * grid.labels.mean() * max(2.0, len(energy.edges) / energy.n)
     if last is None or last.state is None:
-        return Start(effort=P["sweeps"] * pass_)
-    return Start(state=last.state, old_labels=last.grid.most_like(grid), effort=P["sweeps"] * pass_)
+        return Start(effort=_SWEEPS * pass_)
+    return Start(state=last.state, old_labels=last.grid.most_like(grid), effort=_SWEEPS * pass_)
 
 
-def _remembered(cells: Cells, grid: Grid, solved: Solved, refined: bool) -> Round:
+def _remembered(cells: Cells, grid: Grid, solved: Solved, refined: bool, shared: bool) -> Round:
     answer = solved.answer
     unsolved = solved.least - answer.lower_bound
-    return Round(cells, grid, answer.state, refined, unsolved, answer.status == "optimal")
+    return Round(cells, grid, answer.state, refined, unsolved, answer.status == "optimal", shared)
 
 
 def _pruned(question: Question, cells: Cells, alive: Bools, grid: Grid, solved: Solved) -> Proof:
@@ -139,9 +143,9 @@ def _allowed_angles(
 ) -> Floats:
     """A cell is loose if it holds the floor down, and its gap is large against its ends' slack."""
     gap = max(question.best - floor, question.budget)
-    allowed = P["beta"] * np.maximum(floors - floor, 0) + P["kappa"] * gap / question.network.free
+    allowed = 0.5 * np.maximum(floors - floor, 0) + 0.3 * gap / question.network.free
     loose = (gaps > allowed) & (floors < question.best - question.budget / 2)
-    pieces = np.clip(np.sqrt(gaps / allowed), 1.2, P["most"])
+    pieces = np.clip(np.sqrt(gaps / allowed), 1.2, 2.0)
     return np.where(loose, 1.01 * spans(cells.low, cells.high) / pieces, math.inf)
 
 
@@ -152,7 +156,7 @@ def _split_at_minimiser(question: Question, cells: Cells, grid: Grid, solved: So
     penalty = grid.penalties[grid.label_start[:-1] + solved.answer.labels].sum()
     above_best = solved.least + penalty - question.best
     aim = min(max(above_best, 0.0) + question.budget, penalty) / 4
-    aim = max(aim, penalty / _AHEAD, question.budget / 8)
+    aim = max(aim, penalty / 30, question.budget / 8)
     return _graded(question, cells, np.full(len(cells.low), math.inf), solved.point, aim)
 
 

@@ -23,12 +23,16 @@ def mk_tolerance(budget: float, variables: int) -> float:
 
 
 def first_mk_box(
-    network: Network, stop: Stop | None = None, *, tolerance: float = 1e-12, threads: int = 1
+    network: Network, stop: Stop | None = None, *, tolerance: float | None = None, threads: int = 1
 ) -> Box:
-    """A box that holds every stationary point of a network without pins."""
+    """A box that holds every stationary point of a network without pins.
+
+    With a tolerance, the intervals that will not collapse are left a little short of their limit.
+    """
     messages = np.abs(network.coupling)[:, None] * [-0.5, 0.5]
+    precision = (tolerance, 3e-3) if tolerance else (1e-12, 1e-4)
     return _propagate(
-        network, first_box(network), messages, stop or Stop(), tolerance, 1e-4, 2000, threads
+        network, first_box(network), messages, stop or Stop(), *precision, 2000, threads
     )
 
 

@@ -121,19 +121,19 @@ def spans(low: Floats, high: Floats) -> Floats:
 
 
 @kernel
-def ends_of(cells: Cells, free: int) -> tuple[Ints, Floats, Ints]:
-    """The distinct ends as packed labels: label_start, the points, and each cell's two labels."""
+def ends_of(cells: Cells, gaps: Floats, free: int) -> tuple[Ints, Floats, Ints]:
+    """The distinct ends as packed labels. Gives label_start; rows of the points, of how far their
+    cells reach down and up, and of those cells' larger gap; and each cell's two labels."""
     label_start = np.zeros(free + 1, np.int64)
-    points = np.empty(2 * len(cells.low))
-    labels = np.empty((len(cells.low), 2), np.int64)
-    count = 0
-    for cell in range(len(cells.low)):
-        i = cells.variable[cell]
+    rows, labels = np.empty((4, 2 * len(gaps))), np.empty((len(gaps), 2), np.int64)
+    k = -1
+    for cell in range(len(gaps)):
+        i, low, high = cells.variable[cell], cells.low[cell], cells.high[cell]
         for side in range(2):
-            z = cells.high[cell] if side else cells.low[cell]
-            if count == label_start[i] or z > points[count - 1]:
-                points[count] = z
-                count += 1
-            labels[cell, side] = count - 1
-        label_start[i + 1] = count
-    return label_start, points[:count], labels
+            z = high if side else low
+            if k < label_start[i] or z > rows[0, k]:
+                k += 1
+                rows[0, k], rows[1, k], rows[3, k] = z, low, 0.0
+            rows[2, k], rows[3, k], labels[cell, side] = high, max(rows[3, k], gaps[cell]), k
+        label_start[i + 1] = k + 1
+    return label_start, rows, labels

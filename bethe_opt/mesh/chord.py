@@ -10,28 +10,43 @@ from bethe_opt.base.stop import Stop
 from bethe_opt.box.box import Box
 from bethe_opt.mesh.cells import Cells, cells_between, ends_of, spans
 from bethe_opt.mesh.grid import Grid
-from bethe_opt.model.edge import greatest_stiffness
+from bethe_opt.model.edge import greatest_stiffness, is_moderate, moderate_stiffness
 from bethe_opt.model.network import Network
-from bethe_opt.model.variable import angle, chord_gap, divergence, from_angle, width
+from bethe_opt.model.variable import angle, chord_gap, divergence, from_angle, states, width
 
 _ARCS_PER_CALL = 500_000
 
 
 @kernel
-def gap(
-    network: Network, low: Floats, high: Floats, i: int, a: float, b: float, one_sided: bool
-) -> float:
+def box_ends(low: Floats, high: Floats) -> Floats:
+    """For each variable: its interval's two log-odds, then 1 - q and q at each."""
+    ends = np.empty((len(low), 6))
+    for i in range(len(low)):
+        ends[i, 0], ends[i, 1] = low[i], high[i]
+        ends[i, 2], ends[i, 3] = states(low[i])
+        ends[i, 4], ends[i, 5] = states(high[i])
+    return ends
+
+
+@kernel(forceinline=True)
+def gap(network: Network, ends: Floats, i: int, a: float, b: float, one_sided: bool) -> float:
     """How far F can lie below its chord along variable i over the cell [a, b], within the box.
 
     A one-sided gap holds in proportion: a share t of the way from a, F is within t times it.
     """
     bend = divergence(b, a) if one_sided else chord_gap(a, b)
     reach = width(a, b) if one_sided else width(a, b) / 4
-    total = bend
+    total, first, last = bend, states(a), states(b)
     for arc in range(network.start[i], network.start[i + 1]):
         j, w = network.neighbour[arc], network.coupling[arc]
+        if is_moderate(w, a, b, ends[j, 0], ends[j, 1]):
+            stiff = moderate_stiffness(
+                w, first, last, (ends[j, 2], ends[j, 3]), (ends[j, 4], ends[j, 5])
+            )
+        else:
+            stiff = greatest_stiffness(w, a, b, ends[j, 0], ends[j, 1])
         # The edge bends at most so many times as much as H, and its slope spans at most |W|.
-        by_curvature = bend * greatest_stiffness(w, a, b, low[j], high[j])
+        by_curvature = bend * stiff
         total += by_curvature if bend > 0 and by_curvature < abs(w) * reach else abs(w) * reach
     return total * (1 + 1e-6)
 
@@ -40,23 +55,23 @@ def cell_gaps(
     network: Network, box: Box, cells: Cells, stop: Stop, one_sided: Bools | None = None
 ) -> Floats:
     """The gap of each cell."""
-    gaps, done = np.zeros(len(cells.low)), 0
+    gaps, done, ends = np.zeros(len(cells.low)), 0, box_ends(*box)
     one_sided = np.zeros(len(gaps), np.bool_) if one_sided is None else one_sided
     while done < len(gaps):
         stop._check()
-        done = _fill_gaps(gaps, done, network, box.low, box.high, cells, one_sided)
+        done = _fill_gaps(gaps, done, network, ends, cells, one_sided)
     return gaps
 
 
 @kernel
 def _fill_gaps(
-    gaps: Floats, cell: int, network: Network, low: Floats, high: Floats, cells: Cells, sided: Bools
+    gaps: Floats, cell: int, network: Network, ends: Floats, cells: Cells, sided: Bools
 ) -> int:
     arcs = 0
     while cell < len(gaps) and arcs < _ARCS_PER_CALL:
         i, a, b = cells.variable[cell], cells.low[cell], cells.high[cell]
         if a < b:
-            gaps[cell] = gap(network, low, high, i, a, b, sided[cell])
+            gaps[cell] = gap(network, ends, i, a, b, sided[cell])
         arcs += 1 + network.start[i + 1] - network.start[i]
         cell += 1
     return cell
@@ -64,11 +79,8 @@ def _fill_gaps(
 
 def chord_grid(free: int, cells: Cells, gaps: Floats) -> tuple[Grid, Ints]:
     """The grid of the cells' ends, each penalised by its cells' larger gap; and each cell's labels."""
-    label_start, points, ends = ends_of(cells, free)
-    penalties, reach_low, reach_high = np.zeros(len(points)), points.copy(), points.copy()
-    np.maximum.at(penalties, ends, gaps[:, None])
-    np.minimum.at(reach_low, ends[:, 1], cells.low)
-    np.maximum.at(reach_high, ends[:, 0], cells.high)
+    label_start, columns, ends = ends_of(cells, gaps, free)
+    points, reach_low, reach_high, penalties = columns[:, : label_start[-1]]
     return Grid(label_start, points, reach_low, reach_high, penalties, slack=0.0), ends
 
 

@@ -1,5 +1,7 @@
 """The attractive double cover of a network, and the mesh that tests a corner of its box."""
 
+import math
+
 import numpy as np
 
 from bethe_opt.base.arrays import Floats
@@ -11,8 +13,6 @@ from bethe_opt.mesh.chord import cell_gaps, chord_grid
 from bethe_opt.mesh.grid import Grid
 from bethe_opt.model.network import Network, network_of
 from bethe_opt.model.variable import angle, from_angle
-
-_GROWTH, _WIDEST = 1.8, 5.0
 
 
 def double_cover(network: Network, box: Box) -> tuple[Network, Floats]:
@@ -58,35 +58,35 @@ def corner_grid(
 
 
 @kernel
-def stepped(z: float, top: float, step: float) -> float:
-    """An angle `step` above z, or the top if that is near."""
-    target = angle(z) + step
-    return top if target + step / 3 >= angle(top) else min(max(from_angle(target), z), top)
-
-
-@kernel
 def raised(corner: Floats, top: Floats, step: float) -> Floats:
-    higher = np.empty(len(corner))
+    """Each log-odds an angle `step` higher, or at the top if that is near."""
+    higher = top[: len(corner)].copy()
     for i in range(len(corner)):
-        higher[i] = stepped(corner[i], top[i], step)
+        target = angle(corner[i]) + step
+        if target + step / 3 < angle(top[i]):
+            higher[i] = min(max(from_angle(target), corner[i]), top[i])
     return higher
 
 
 @kernel
 def _graded(corner: Floats, top: Floats, step: float) -> Cells:
-    count = 0
+    """Cells that widen away from both ends, as the top is usually a well too."""
+    count, widest = 0, 0.95 * math.sqrt(step)
     variable, low, high = np.empty(0, np.int64), np.empty(0), np.empty(0)
     for counting in (True, False):
         if not counting:
             variable, low, high = np.empty(count, np.int64), np.empty(count), np.empty(count)
         count = 0
         for i in range(len(corner)):
-            a, size = corner[i], step
-            while True:
-                b = stepped(a, top[i], size)
+            a, first, last = corner[i], angle(corner[i]), angle(top[i])
+            at, is_last = first, False
+            while not is_last:
+                size = min(
+                    0.5 * step + 0.6 * (at - first), max(1.5 * step, (last - at) / 2), widest
+                )
+                at, is_last = at + size, at + 1.33 * size >= last
                 if not counting:
-                    variable[count], low[count], high[count] = i, a, b
-                count, a, size = count + 1, b, min(size * _GROWTH, step * _WIDEST)
-                if b >= top[i]:
-                    break
+                    b = top[i] if is_last else min(max(from_angle(at), a), top[i])
+                    variable[count], low[count], high[count], a = i, a, b, b
+                count += 1
     return Cells(variable, low, high)

@@ -15,6 +15,7 @@ from bethe_opt.model.network import Network
 from bethe_opt.model.variable import entropy, states
 
 _ENTRIES_PER_CALL = 2_000_000
+_BATCH = 264
 
 
 def shape_of(network: Network, labels: Ints) -> Shape:
@@ -76,11 +77,38 @@ def _fill(
     """Go on filling the tables from a row of an edge, and say where to resume."""
     off, on, h = facts[0], facts[1], facts[2]
     enough = min(len(tables), filled + _ENTRIES_PER_CALL)
-    while filled < enough:
-        i, j, w = edges[edge, 0], edges[edge, 1], weights[edge]
-        a, damped = label_start[i] + row, math.exp(-abs(w))
-        for b in range(label_start[j], label_start[j + 1]):
-            tables[filled] = pair_energy(w, damped, off[a], on[a], off[b], on[b]) + h[a] + h[b]
-            filled += 1
-        edge, row = (edge, row + 1) if a + 1 < label_start[i + 1] else (edge + 1, 0)
-    return edge, row, filled
+    batch = np.empty((7, _BATCH))
+    done, column = filled, 0
+    while (
+        done < enough or column
+    ):  # Rows are short, so entries are gathered and computed in batches.
+        count = 0
+        while count < _BATCH and (done + count < enough or column):
+            i, j, w = edges[edge, 0], edges[edge, 1], weights[edge]
+            a, first, columns = (
+                label_start[i] + row,
+                label_start[j],
+                label_start[j + 1] - label_start[j],
+            )
+            if row == 0 or count == 0:
+                damped = math.exp(-abs(w))
+            run = min(columns - column, _BATCH - count)
+            for step in range(run):
+                k, b = np.uint64(count + step), np.uint64(first + column + step)
+                batch[0, k], batch[1, k], batch[2, k], batch[3, k] = w, damped, off[a], on[a]
+                batch[4, k], batch[5, k], batch[6, k] = off[b], on[b], h[a] + h[b]
+            count, column = count + run, (column + run) % columns
+            if not column:
+                edge, row = (edge, row + 1) if a + 1 < label_start[i + 1] else (edge + 1, 0)
+        _edge_terms(batch, tables[done : done + count])
+        done += count
+    return edge, row, done
+
+
+@kernel
+def _edge_terms(batch: Floats, out: Floats) -> None:
+    for k in range(len(out)):
+        w, damped = batch[0, k], batch[1, k]
+        out[k] = (
+            pair_energy(w, damped, batch[2, k], batch[3, k], batch[4, k], batch[5, k]) + batch[6, k]
+        )

@@ -34,8 +34,7 @@ def tangent_mesh(
     """The grid, each cell's two labels, and the energy. It is tightest near the point `best`."""
     free, inner = network.free, network.edges[:, 1] < network.free
     edges, weights = network.edges[inner], network.weights[inner]
-    # 1 - 1 / (1 + tanh(|W| / 4)), rounded up: this much of each end's H is the edge's concave part.
-    concave = (1 - np.exp(-np.abs(weights) / 2)) / 2 + ROUNDING
+    concave = concave_shares(weights)
     relief = np.minimum(np.bincount(edges.ravel(), np.repeat(concave, 2), free), 1.0)
     with_pins, alone = (
         cell_gaps(_only(network, kept), box, cells, stop) for kept in (~inner, np.zeros_like(inner))
@@ -55,6 +54,12 @@ def tangent_mesh(
             grid.label_start, facts, angles, best,
         )  # fmt: skip
     return grid, ends, Energy._packed(grid.label_start, unary, edges, tables)
+
+
+def concave_shares(weights: Floats) -> Floats:
+    """How much of each end's H is an edge's concave part: 1 - 1 / (1 + tanh(|W| / 4)), rounded up."""
+    shares: Floats = (1 - np.exp(-np.abs(weights) / 2)) / 2 + ROUNDING
+    return shares
 
 
 def _only(network: Network, kept: Bools) -> Network:

@@ -6,6 +6,8 @@ from bethe_opt.base.kernels import kernel
 from bethe_opt.base.rounding import ROUNDING
 from bethe_opt.model.variable import x_log_x
 
+Pair = tuple[float, float]
+
 
 @kernel
 def message(w: float, cavity: float) -> float:
@@ -15,7 +17,7 @@ def message(w: float, cavity: float) -> float:
     return size if (w >= 0) == (cavity >= 0) else -size
 
 
-@kernel
+@kernel(forceinline=True)
 def table(
     w: float, damped: float, i0: float, i1: float, j0: float, j1: float
 ) -> tuple[float, float, float, float]:
@@ -39,7 +41,7 @@ def table(
     return (mu00, mu01, mu10, mu11) if w >= 0 else (mu01, mu00, mu11, mu10)
 
 
-@kernel
+@kernel(forceinline=True)
 def pair_energy(w: float, damped: float, i0: float, i1: float, j0: float, j1: float) -> float:
     """f = -(W/2) P(x_i = x_j) - the entropy of the best table. The term of F is g = f + H_i + H_j."""
     mu00, mu01, mu10, mu11 = table(w, damped, i0, i1, j0, j1)
@@ -106,3 +108,27 @@ def greatest_stiffness(w: float, low_i: float, high_i: float, low_j: float, high
     """An upper bound on rho^2 / (1 - rho^2) over a rectangle."""
     y_i, _, y_j, _ = cavity_ranges(w, low_i, high_i, low_j, high_j)
     return stiffness(w, y_i, y_j) * (1 + ROUNDING * (1 + abs(w) + y_i + y_j))
+
+
+@kernel
+def is_moderate(w: float, low_i: float, high_i: float, low_j: float, high_j: float) -> bool:
+    """Whether the tables on a rectangle have entries with a relative error below 1e-10."""
+    return 1e-3 < abs(w) < 20 and max(-low_i, high_i, -low_j, high_j) < 100
+
+
+@kernel(forceinline=True)
+def moderate_stiffness(w: float, low_i: Pair, high_i: Pair, low_j: Pair, high_j: Pair) -> float:
+    """`greatest_stiffness` several times faster, where `is_moderate`. Each end is (1 - q, q).
+
+    The cavities' exponentials are ratios of the corners' tables, so no logarithm is needed.
+    """
+    if w < 0:
+        low_j, high_j = (high_j[1], high_j[0]), (low_j[1], low_j[0])
+    root = math.exp(-abs(w) / 2)
+    r = root * root
+    a00, a01, a10, _ = table(1.0, r, low_i[0], low_i[1], high_j[0], high_j[1])
+    b00, b01, b10, _ = table(1.0, r, high_i[0], high_i[1], low_j[0], low_j[1])
+    a, b = 1 / (a00 * root), 1 / (b00 * root)
+    odds_i, odds_j = min(max(a10 * a, 1.0), b10 * b), min(max(b01 * b, 1.0), a01 * a)
+    c_i, c_j = odds_i + 1 / odds_i, odds_j + 1 / odds_j
+    return (1 - r) ** 2 / (r * (4 + c_i * c_j) + root * (1 + r) * (c_i + c_j)) * (1 + 1e-8)

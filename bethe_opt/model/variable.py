@@ -2,7 +2,13 @@
 
 import math
 
+import numpy as np
+
 from bethe_opt.base.kernels import kernel
+
+_LOG_TWO = math.log(2)
+_ONE, _ROOT_HALF, _TWO_TO_52 = np.array([1, 0.5**0.5, 2.0**52]).view(np.int64).tolist()
+"""The bits of three doubles."""
 
 
 @kernel
@@ -19,9 +25,23 @@ def softplus(z: float) -> float:
     return max(z, 0.0) + math.log1p(math.exp(-abs(z)))
 
 
-@kernel
+@kernel(forceinline=True)
 def x_log_x(x: float) -> float:
-    return x * math.log(x) if x > 0.0 else 0.0
+    """x log x for x >= 0. It has no branch and calls no library, so loops over it are vectorised.
+
+    x = 2^k m with m near 1, and log m = 2 atanh(s) for s = (m - 1) / (m + 1), so |s| < 0.172.
+    """
+    shifted = np.float64(x).view(np.uint64) + np.uint64(_ONE - _ROOT_HALF)
+    m = np.uint64((shifted & np.uint64(2**52 - 1)) + np.uint64(_ROOT_HALF)).view(np.float64)
+    k = np.uint64(shifted >> np.uint64(52) | np.uint64(_TWO_TO_52)).view(np.float64) - (
+        2.0**52 + 1023
+    )
+    s = (m - 1) / (m + 1)
+    t = s * s
+    u = t * t
+    even = 1 + u * (1 / 5 + u * (1 / 9 + u * (1 / 13 + u * (1 / 17))))
+    odd = 1 / 3 + u * (1 / 7 + u * (1 / 11 + u * (1 / 15 + u * (1 / 19))))
+    return float(x * (k * _LOG_TWO + 2 * s * (even + t * odd)))
 
 
 @kernel

@@ -5,9 +5,8 @@ import numpy as np
 from bethe_opt.base.arrays import Floats
 from bethe_opt.base.stop import Stop
 from bethe_opt.box.box import Box
-from bethe_opt.model.bethe import messages_at, terms, value
-from bethe_opt.model.classes import components
-from bethe_opt.model.network import Network
+from bethe_opt.model.bethe import messages_at, value
+from bethe_opt.model.fusion import fuse
 from bethe_opt.model.newton import descend
 from bethe_opt.model.propagation import propagate
 from bethe_opt.search.parts import Part
@@ -44,15 +43,6 @@ def can_factor(part: Part, stop: Stop) -> bool:
     if len(part.network.edges) > 200_000:
         return False
     return part.envelope.work <= NEWTON_WORK and part.envelope.bytes <= stop.memory_limit / 4
-
-
-def fuse(network: Network, a: Floats, b: Floats) -> Floats:
-    """Where two points differ, each connected stretch is taken from the one that is better there."""
-    stretch = np.full(network.size, -1)
-    stretch[: network.free] = components(network, np.abs(np.tanh(a / 2) - np.tanh(b / 2)) > 1e-2)
-    owner = np.concatenate((stretch, np.maximum(*stretch[network.edges.T]))) + 1
-    change = np.bincount(owner, terms(network, b) - terms(network, a))
-    return np.where(change[stretch + 1] < 0, b, a)
 
 
 def random_start(part: Part, box: Box, rng: np.random.Generator) -> Floats:

@@ -21,10 +21,13 @@ def mesh_step(visit: Visit) -> None:
     rivalled = visit.convex_gap <= 2 * visit.gap
     if rivalled and not rest.is_over():
         return
-    tangent = plan.any_bound and plan.persistency and part.is_stiff
-    solver, last = visit.solver("mplp" if tangent else None), visit.node.last_round
+    stiff = plan.persistency and not plan.sufficient_mesh and part.is_stiff
+    # Tangent tables need label bounds. A named backend shows on its first mesh if it gives them.
+    tangent = stiff and (plan.any_bound or part.has_label_bounds)
+    solver = visit.solver("mplp" if tangent and plan.any_bound else None)
+    last = visit.node.last_round
     # Cutting an energy down would cost a backend its warm start.
-    prunes = plan.persistency and plan.backend and not plan.published
+    prunes = plan.persistency and plan.backend and not (plan.published or tangent)
     pruner = visit.solver("qpbo") if prunes and not (last and last.state is not None) else None
     try:
         if plan.sufficient_mesh:
@@ -55,6 +58,7 @@ def _chord_mesh(visit: Visit, solver: Solver, pruner: Solver | None, tangent: bo
             visit.question, node.last_round, solver, pruner, visit.plan.persistency
         )
     node.last_round = last
+    part.has_label_bounds |= proof.blame is not None
     paid = visit.absorb("mesh", proof, 0.2 if small else 0.005)
     visit.progressed |= paid
     if last is None or visit.gap <= visit.budget or visit.stop():

@@ -22,9 +22,6 @@ from bethe_opt.search.outcome import Obstacle
 from bethe_opt.search.plan import PartClass, class_of
 
 _SMALL = 40
-import os
-
-ST = float(os.environ.get("ST", 4))
 
 
 @dataclass(eq=False)
@@ -76,7 +73,10 @@ class Part:
     """How far below the least F the model's own rounding could put a rival."""
     obstacle: Obstacle | None = None
     branched: bool = False
+    has_label_bounds: bool = False
     visits: int = 0
+    cut_turns: int = 0
+    """The turns that persistency has had, here or before this part was split off."""
     rests: defaultdict[str, Rest] = field(default_factory=lambda: defaultdict(Rest))
     held: int = 0
     """The bytes that the waiting nodes take."""
@@ -103,7 +103,7 @@ class Part:
         """Whether the couplings are so strong that they would swell the chord mesh's penalties."""
         weights = self.network.weights[self.network.edges[:, 1] < self.network.free]
         stiffness = np.sinh(np.minimum(np.abs(weights) / 4, 5.0)) ** 2
-        return bool(stiffness.sum() > (100 if self.attractive else ST) * len(weights))
+        return bool(stiffness.sum() > (100 if self.attractive else 4) * len(weights))
 
     @property
     def is_small(self) -> bool:

@@ -116,7 +116,7 @@ def make_plan(
 
 
 def starting_box(
-    network: Network, bounds: str, stop: Stop, tolerance: float = 1e-12, threads: int = 1
+    network: Network, bounds: str, stop: Stop, tolerance: float | None = None, threads: int = 1
 ) -> Box:
     if bounds == "mk":
         return first_mk_box(network, stop, tolerance=tolerance, threads=threads)

@@ -114,7 +114,7 @@ def first_part(
     known: Earlier | None = None,
 ) -> Part:
     """The whole core in its first box, with a point and a floor: the interval is finite from here."""
-    tolerance = mk_tolerance(budget, core.free) if plan.pins else 1e-12
+    tolerance = mk_tolerance(budget, core.free) if plan.pins else None
     box = starting_box(core, plan.bounds, stop, tolerance, plan.threads)
     if known and known.box:
         box = box.intersect(known.box)

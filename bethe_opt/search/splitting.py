@@ -93,6 +93,7 @@ def _piece(
         point[own],
         value(network, point[own]),
         part.tolerance,
+        cut_turns=part.cut_turns,
     )
     # Pinning the members as well would cost no more than this, which is therefore a floor.
     floor = max(piece.best - costs[members].sum() - piece.slack, simple_floor(network))

@@ -17,21 +17,24 @@ from bethe_opt.search.mesh_step import mesh_step
 from bethe_opt.search.plan import Plan
 from bethe_opt.search.visit import Visit
 
-_WIDEST_FIRST_STEP = 0.1
+_FIRST_STEP, _LAST_EAGER_STEP = 0.05, 2e-3
+"""Persistency's step is halved at each turn. Until the second, no other bound is tried between
+the turns on an attractive part."""
 
 
 def steps_of(plan: Plan) -> list[Callable[[Visit], None]]:
     if plan.published:
         return [mesh_step]
     return [
-        _guess,
-        *[_persistency] * plan.persistency,
-        *[_convex, _reweighted] * plan.any_bound,
+        guess_step,
+        *[reweighted_step] * plan.any_bound,
+        *[persistency_step] * plan.persistency,
+        *[convex_step] * plan.any_bound,
         mesh_step,
     ]
 
 
-def _guess(visit: Visit) -> None:
+def guess_step(visit: Visit) -> None:
     """Cuts find an attractive part's best well, so only a frustrated one needs restarts."""
     part, plan, rest = visit.part, visit.plan, visit.part.rests["guess"]
     if (part.attractive and (part.visits > 1 or plan.persistency)) or not rest.is_over():
@@ -48,15 +51,17 @@ def _guess(visit: Visit) -> None:
     visit.events.append(("local search", visit.size, visit.size))
 
 
-def _persistency(visit: Visit) -> None:
+def persistency_step(visit: Visit) -> None:
     part, rest = visit.part, visit.part.rests["persistency"]
     if not rest.is_over():
         return
     solver = visit.solver("flow")
     widest = float(part.spans_of(visit.node.box).max())
-    step = max(min(_WIDEST_FIRST_STEP, widest / 12) * 0.6 ** min(rest.failures, 3), 1e-6)
+    first = _FIRST_STEP * (4 if part.is_small else 1)
+    step = max(min(first / 2**part.cut_turns, widest / 12), 1e-6)
+    part.cut_turns = min(part.cut_turns + 1, 20 if part.attractive else 2)
     try:
-        if part.attractive and part.visits == 1:
+        if part.attractive and part.cut_turns == 1:
             improve(part, best_of_corners(visit.question, solver), visit.stop)
         proof = persistency(visit.question, step, solver)
     except TooLarge:
@@ -64,11 +69,14 @@ def _persistency(visit: Visit) -> None:
     finally:
         visit.journal.used("persistency", "cuts on the double cover shrink the box", solver.usage)
     paid = visit.absorb("persistency", proof, 0.1)
+    if part.attractive and step > _LAST_EAGER_STEP and not part.is_stiff:
+        visit.is_over = True
+        return
     visit.progressed |= paid
     rest.record(paid, 2 if part.attractive else 8)
 
 
-def _convex(visit: Visit) -> None:
+def convex_step(visit: Visit) -> None:
     """A second go at the same box would gain little, so this step never puts off a branch."""
     part, node, rest = visit.part, visit.node, visit.part.rests["convex"]
     if not can_factor(part, visit.stop) or not rest.is_over():
@@ -91,9 +99,10 @@ def _convex(visit: Visit) -> None:
     rest.record(visit.absorb("convex bound", proof, 0.5) or part.is_small)
 
 
-def _reweighted(visit: Visit) -> None:
+def reweighted_step(visit: Visit) -> None:
+    """It is for parts on which the other bounds are slow to say anything."""
     part = visit.part
-    if part.visits > 1 or part.attractive or part.is_small:
+    if part.visits > 1 or part.is_small or (part.attractive and part.network.free < 30_000):
         return
     began = clock.now()
     sweeps = max(5, min(300, 20_000_000 // len(part.network.coupling)))

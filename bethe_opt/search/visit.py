@@ -35,6 +35,8 @@ class Visit:
         self.locating = self.gap <= part.budget
         self.budget = max(self.gap / 4 if self.locating else part.budget, 16 * part.allowance)
         self.progressed = False
+        self.is_over = False
+        """Set by a step that wants another turn before the later steps have theirs."""
         self.obstacle: Obstacle | None = None
         self.guide: Proof | None = None
         """The proof that says where to branch."""
@@ -63,7 +65,7 @@ class Visit:
             for step in steps:
                 self.stop._check()
                 step(self)
-                if self.is_settled or self.size < _FRESH_START * size:
+                if self.is_settled or self.is_over or self.size < _FRESH_START * size:
                     return [self.node]
         except Halted:
             return [self.node]

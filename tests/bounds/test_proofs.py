@@ -4,19 +4,23 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from bethe_opt import Stop
 from bethe_opt.bounds.convex import convex_bound
 from bethe_opt.bounds.persistency import persistency
 from bethe_opt.bounds.proof import Question
-from bethe_opt.bounds.refinement import mesh_round
+from bethe_opt.bounds.refinement import mesh_round, tangent_round
 from bethe_opt.bounds.reweighted import tree_reweighted
 from bethe_opt.bounds.solver import Solver
 from bethe_opt.box.box import Box, first_box
 from bethe_opt.box.pins import subnetwork
 from bethe_opt.energy.registry import load_backend
+from bethe_opt.mesh.cells import cells_between
+from bethe_opt.mesh.tangent import tangent_mesh
 from bethe_opt.model.bethe import value
 from bethe_opt.model.cholesky import plan_factor
+from bethe_opt.model.network import network_of
 from bethe_opt.model.newton import descend
 from tests.formulas.draws import EFFORT
 from tests.published.networks import box_round, points_in
@@ -121,3 +125,46 @@ def test_the_tree_reweighted_floor_holds_whether_or_not_it_has_converged(seed, s
     floor = tree_reweighted(model._network, Stop(), sweeps=sweeps).floor
     assert floor <= model.constant - log_z(model)
     assert floor <= value(model._network, wells(model._network)[0])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_tangent_rounds_stay_below_the_optimum_and_keep_it(seed):
+    network, rng = awkward(seed)._network, np.random.default_rng(seed)
+    if seed % 3 == 0:
+        network, _ = subnetwork(network, np.arange(network.free - 1), rng.normal(size=network.free))
+    found = wells(network)
+    optimum, last = found[0], None
+    box = box_round(optimum, rng, 30.0 if seed % 2 else 2.0)
+    for turn in range(4):
+        asked = question(network, box, found[-1 if turn < 2 else 0])
+        proof, last = tangent_round(asked, last, solver("mplp"))
+        assert proof.floor <= value(network, optimum)
+        assert holds(proof.box, optimum)
+        box = proof.box
+
+
+@pytest.mark.parametrize("scale", [0.1, 1, 1000])
+@pytest.mark.parametrize("seed", range(8 * EFFORT))
+def test_the_mean_of_the_tangent_energy_over_a_rounding_is_below_f(seed, scale):
+    """The cells are not shared here, as the proof does not need that."""
+    model, rng = awkward(seed), np.random.default_rng(seed)
+    network = network_of(model.theta, model.edges.copy(), scale * model.weights)
+    points = np.sort(rng.logistic(size=(model.n, 5)) * rng.choice([0.1, 1, 10]), axis=1)
+    if seed % 2:
+        points[:] = np.sort(np.append(np.outer([-1, 1], np.abs(points[0, :2])), 0))
+    cells = cells_between(np.repeat(np.arange(model.n), 5), points.ravel())
+    box = Box(points[:, 0].copy(), points[:, -1].copy())
+    *_, energy = tangent_mesh(network, box, cells, rng.normal(size=model.n), Stop())
+    for _ in range(40):
+        cell = rng.integers(0, 4, model.n)
+        outward = rng.random(model.n) if rng.random() < 0.5 else np.full(model.n, rng.random())
+        low, high = (points[np.arange(model.n), cell + k] for k in (0, 1))
+        rises = low + high > 0
+        up = np.where(rises, outward, 1 - outward)
+        on, off = ((1 - up) * expit(side * low) + up * expit(side * high) for side in (1, -1))
+        edges = np.concatenate(([0], np.sort(outward), [1]))
+        mean = sum(
+            (b - a) * energy.evaluate(cell + (((a + b) / 2 < outward) == rises))
+            for a, b in itertools.pairwise(edges)
+        )
+        assert mean <= value(network, np.log(on / off)) + network.allowance()

@@ -1,6 +1,9 @@
 import math
 
+import numpy as np
+
 from bethe_opt.base.rounding import UNIT
+from bethe_opt.mesh.tangent import concave_shares, plane
 from bethe_opt.model import edge
 from bethe_opt.model.variable import states
 from tests.formulas import exact
@@ -98,3 +101,25 @@ def test_the_bound_on_stiffness_is_tight_at_a_point():
         true = exact.stiffness(w, z_i, z_j)
         if true < 1e300:
             assert edge.greatest_stiffness(w, z_i, z_i, z_j, z_j) <= 1.00001 * true + UNDERFLOW
+
+
+def test_the_fast_bound_on_stiffness_holds_and_is_as_tight():
+    tried = 0
+    for draw, w, z_i, z_j in edges(4000):
+        rectangle = [z + side * draw.pick(0, draw.reach(z)) for z in (z_i, z_j) for side in (-1, 1)]
+        if edge.is_moderate(w, *rectangle):
+            tried += 1
+            bound = edge.moderate_stiffness(w, *map(states, rectangle))
+            assert exact.stiffness(w, z_i, z_j) <= bound, (w, rectangle)
+            assert bound <= 1.00001 * edge.greatest_stiffness(w, *rectangle), (w, rectangle)
+    assert tried > 200
+
+
+def test_a_tangent_plane_and_the_concave_part_lie_below_the_edge_term():
+    for draw, w, z_i, z_j in edges(500):
+        touch = [draw.pick(z, draw.log_odds(z)) for z in (z_i, z_j)]
+        concave = concave_shares(np.array([w]))[0]
+        constant, slope_i, slope_j = plane(w, concave, *np.clip(touch, -40, 40))
+        height = constant + slope_i * exact.states(z_i)[1] + slope_j * exact.states(z_j)[1]
+        entropies = exact.entropy(z_i) + exact.entropy(z_j)
+        assert height + (concave - 1) * entropies <= exact.pair_energy(w, z_i, z_j), (w, touch)

@@ -8,7 +8,7 @@ from bethe_opt.base.rounding import ROUNDING, UNIT
 from bethe_opt.box.box import Box, first_box
 from bethe_opt.box.intervals import contract, first_mk_box
 from bethe_opt.box.pins import pin_costs, subnetwork
-from bethe_opt.mesh.chord import gap
+from bethe_opt.mesh.chord import box_ends, gap
 from bethe_opt.model.bethe import edge_tables, gradient, value
 from bethe_opt.model.free_energy import free_energy_at, rounding_allowance
 from bethe_opt.model.network import network_of
@@ -156,7 +156,7 @@ def test_f_lies_no_further_below_its_chord_than_the_gap():
         at_a, at_b, there = (exact.free_energy(network, [x, *z[1:]]) for x in (a, b, inside))
         below = (1 - share) * at_a + share * at_b - there
         for one_sided, scale in enumerate((1, share)):
-            bound = scale * gap(network, *box, 0, a, b, bool(one_sided)) + NOISE
+            bound = scale * gap(network, box_ends(*box), 0, a, b, bool(one_sided)) + NOISE
             assert below <= bound, (network, z, a, b)
             nearest[one_sided] = max(nearest[one_sided], below / bound)
     assert min(nearest) > 0.99

@@ -49,3 +49,13 @@ def test_the_chord_gap_is_bounded_from_above_within_three_per_cent():
         low, high = draw.interval()
         true = exact.chord_gap(low, high)
         assert true - UNDERFLOW <= variable.chord_gap(low, high) <= 1.03 * true + 1e-257
+
+
+def test_x_log_x_has_relative_accuracy():
+    assert variable.x_log_x(0.0) == variable.x_log_x(1.0) == 0
+    for draw in draws(2000):
+        near_a_join = 2 ** (draw.pick(-0.5, -1, -1.5, 0)) * (
+            1 - draw.size(1e-17, 0.1) * draw.sign()
+        )
+        x = draw.pick(draw.size(5e-324, 1), draw.rng.random(), near_a_join)
+        assert close(variable.x_log_x(x), x * mp.log(x)), x

@@ -57,7 +57,13 @@ def frustrated_triangles(
     """Triangulations of frustrated cycles, the most frustrated first."""
     merit = _cut_merits(regions.pairs, layout, slack, np.empty((4, block)))
     signs = _preferences(regions.pairs, layout, slack, merit * random.uniform(0.5, 1, len(merit)))
-    found = _cycles(regions, signs, np.argsort(-np.abs(signs), kind="stable"))
+    ties = np.abs(signs) < 1e-6 * np.abs(signs).max(initial=0.0)
+    for _ in range(6 if ties.any() else 1):
+        found = _cycles(regions, signs, np.argsort(-np.abs(signs), kind="stable"))
+        if len(found):
+            break
+        # The ascent can leave a frustrated cycle with one pair that prefers nothing.
+        signs[ties] = random.choice([-1e-3, 1e-3], ties.sum()) * np.abs(signs).max(initial=0.0)
     found.sort(axis=1)
     return found[(found[:, 0] < found[:, 1]) & (found[:, 1] < found[:, 2])]
 

@@ -22,9 +22,9 @@ LANES = 8
 Reals = NDArray[np.floating[Any]]
 """float32 or float64."""
 
-tight_kernel = kernel(_nrt=False, no_cfunc_wrapper=True)
+tight_kernel = kernel(_nrt=False)
 """For kernels that allocate nothing, and so need not count references."""
-inner_kernel = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+inner_kernel = kernel(_nrt=False, no_cpython_wrapper=True)
 """The same, for those that only other kernels call."""
 
 

@@ -48,13 +48,15 @@ class Run:
         self._climb()
         if relaxation.bound > self._ceiling():
             return Answer("infeasible", lower_bound=math.inf)
-        label_bounds = relaxation.label_bounds()
-        # Every labelling uses some label of each variable.
-        least = np.minimum.reduceat(label_bounds, self.energy.label_start[:-1])
-        bound = float(least.max(initial=relaxation.bound))
+        bound, label_bounds = relaxation.bound, None
+        if not self.stop():
+            label_bounds = relaxation.label_bounds()
+            # Every labelling uses some label of each variable.
+            least = np.minimum.reduceat(label_bounds, self.energy.label_start[:-1])
+            bound = float(least.max(initial=bound))
+            label_bounds = np.maximum(label_bounds, bound)
         if bound == math.inf:
             return Answer("infeasible", lower_bound=math.inf)
-        label_bounds = np.maximum(label_bounds, bound)
         if self.value == math.inf:
             return Answer("unknown", None, bound, label_bounds, state=relaxation.state)
         status: AnswerStatus = "optimal" if self.value - bound <= self._tolerance() else "feasible"
@@ -76,9 +78,11 @@ class Run:
         relaxation = self.relaxation
         bound = relaxation.prove()
         idle = 0
-        while bound <= self._ceiling():
+        while bound <= self._ceiling() and not self.stop():
             relaxation.restart(1e3 * (self._ceiling() - bound))
             slow = self._ascend(bound)
+            if self.stop.interrupted:
+                return
             before, bound = bound, relaxation.prove()
             room = self._room(bound)
             if room <= self._tolerance() or self.effort <= 0 or self.stop():

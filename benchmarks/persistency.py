@@ -1,0 +1,64 @@
+"""How much QPBO persistency settles as a model grows more frustrated."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+
+from benchmarks.common import data_option, output_option, segmentations, write_csv
+from bethe_opt import Model, Stop
+from bethe_opt.formats.plots import picture
+from bethe_opt.mesh.cells import spans
+from bethe_opt.search.journal import Journal
+from bethe_opt.search.plan import make_plan
+from bethe_opt.search.soft import first_part
+from bethe_opt.search.steps import guess_step, persistency_step
+from bethe_opt.search.visit import Visit
+
+_NEGATED = (0, 5, 10, 20, 40, 80, 160, 320)
+_FILES = ("Segmentation_11", "Segmentation_13", "Segmentation_16", "Segmentation_mmap_19")
+_OPEN = 1e-2
+"""An interval is open if it spans a greater angle than this."""
+
+
+def open_variables(model: Model) -> tuple[int, int]:
+    """After MK, and after persistency has had its turns with no other bound to help it."""
+    plan, stop = make_plan(), Stop()
+    part = first_part(model._network, plan, 1e-3, 0.0, stop)
+    (node,) = part.nodes
+    before = int((spans(*node.box) > _OPEN).sum())
+    for _ in range(6):
+        part.rests.clear()
+        part.visits += 1
+        visit = Visit(plan, part, node, stop, Journal(stop), stop.memory_limit)
+        guess_step(visit)
+        persistency_step(visit)
+    return before, int((spans(*node.box) > _OPEN).sum())
+
+
+@click.command()
+@data_option
+@output_option
+def persistency(data: Path, output: Path) -> None:
+    """Negate some couplings of attractive files, five times each, and count the open variables."""
+    models, rows = segmentations(data), []
+    with picture(output / "persistency.png", 1, 2) as (left, share):
+        for name in _FILES:
+            model, counts = models[name], np.empty((len(_NEGATED), 5, 2))
+            for k, seed in np.ndindex(counts.shape[:2]):
+                weights = model.weights
+                weights[np.random.default_rng(seed).permutation(model.m)[: _NEGATED[k]]] *= -1
+                counts[k, seed] = open_variables(Model(model.theta, model.edges, weights))
+            before, after = counts.mean(axis=1).T
+            rows += [(name, *cells) for cells in zip(_NEGATED, before, after, strict=True)]
+            (line,) = left.plot(after, marker=".")
+            left.plot(before, ":", color=line.get_color())
+            share.plot(1 - after / before, marker=".", label=name)
+        left.set(title="Open after MK (dotted) and persistency", ylabel="variables")
+        share.set(title="Share of MK's open variables settled", ylim=(-0.03, 1.03))
+        for panel in (left, share):
+            panel.set_xticks(range(len(_NEGATED)), _NEGATED)
+            panel.set_xlabel("couplings negated, of about 630")
+        share.legend(fontsize="small")
+    columns = "file", "negated", "open_after_mk", "open_after_persistency"
+    write_csv(output / "persistency.csv", columns, rows)

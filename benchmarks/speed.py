@@ -1,0 +1,164 @@
+"""Speed and memory, as ratios within one run."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import click
+import numpy as np
+import psutil
+
+from benchmarks.common import (
+    certified,
+    data_option,
+    drawn,
+    heading,
+    least_seconds,
+    row,
+    segmentations,
+    solving,
+)
+from benchmarks.scip import solve_continuous
+from bethe_opt import Model, Stop, build_energy, generate, minimize, solve
+from bethe_opt.model.propagation import propagate
+
+_LIMIT = 60.0
+_EASY, _HARD = "denoising:size={},W=2,noise=1", "denoising:size=256,W=3,noise=2"
+
+
+@click.command()
+@data_option
+@click.option("--draws", default=3, show_default=True, help="Models of each random family.")
+def goals(data: Path, draws: int) -> None:
+    """Each speed goal beside what it is measured against."""
+    heading("Work", "Ours", "Against", "Ratio", "Goal")
+    models = drawn("complete:n=10,kind=attractive", draws)
+    published = solving(models, eps=0.25, published=True, backend="pymaxflow")
+    _faster(
+        "Attractive K10, eps 0.25; the published pipeline",
+        solving(models, eps=0.25),
+        published,
+        2000,
+    )
+    models = drawn("complete:n=10", draws)
+    _within(
+        "Mixed K10, eps 1e-9; eps 1e-3", solving(models, eps=1e-9), solving(models, eps=1e-3), 3
+    )
+    models = drawn("complete:n=6", draws)
+    _faster("Mixed K6, eps 0.01; SCIP", solving(models, eps=0.01), sum(map(_scip, models)), 1000)
+    models = drawn("complete:n=10", draws) + drawn("complete:n=10,W=10", draws)
+    outside = sum(solve(m, eps=0.01, backend="toulbar2", time_limit=_LIMIT).seconds for m in models)
+    _faster("Mixed K10, W 5 and 10, eps 0.01; toulbar2", solving(models, eps=0.01), outside, 30)
+
+    large, hard = [generate(_EASY.format(1024))], [generate(_HARD)]
+    for name, models, eps, goal in (
+        ("11 Segmentation files, eps 1e-6", list(segmentations(data).values()), 1e-6, 20),
+        ("Denoising 1024², W 2, noise 1", large, 1e-3, 2),
+        ("Denoising 256², W 3, noise 2", hard, 1e-3, 10),
+    ):
+        seconds, messages = _bp(models)
+        rate = f"{messages / seconds / 1e6:.0f} million messages a second"
+        _within(f"{name}; BP at {rate}", solving(models, eps=eps), seconds, goal)
+    (small_seconds, small_bytes, _), (seconds, grown, peak) = map(_alone, (324, 1024))
+    _within("Denoising 1024²; 324²", seconds, small_seconds, 13)
+    _within("The same, memory above start-up", grown / 1e6, small_bytes / 1e6, 13, "MB")
+    _within("Denoising 1024², peak memory; 2 GB", peak / 1e6, 2000.0, 1, "MB")
+    for name, models in (
+        ("Mixed K15", drawn("complete:n=15", draws)),
+        ("Denoising 1024², W 2", large),
+        ("Denoising 256², W 3", hard),
+    ):
+        _faster(f"{name}, two threads; one", solving(models, threads=2), solving(models), 1.6)
+
+
+def _faster(work: str, ours: float, other: float, goal: float) -> None:
+    verdict = "met" if other / ours >= goal else "**missed**"
+    row(work, f"{ours:.3g} s", f"{other:.3g} s", other / ours, f"{goal:,} times faster: {verdict}")
+
+
+def _within(work: str, ours: float, other: float, goal: float, unit: str = "s") -> None:
+    verdict = "met" if ours / other <= goal else "**missed**"
+    sizes = (f"{x:.3g} {unit}" if x < 1000 else f"{x:,.0f} {unit}" for x in (ours, other))
+    row(work, *sizes, ours / other, f"at most {goal}: {verdict}")
+
+
+def _scip(model: Model) -> float:
+    lower, upper, seconds = solve_continuous(model, 0.01, _LIMIT)
+    ours = certified(model, eps=1e-6)
+    if not lower - 1e-3 <= ours.lower <= upper + 1e-3:
+        raise click.ClickException(f"SCIP's [{lower}, {upper}] disagrees with {ours!r}")
+    return min(seconds, _LIMIT)
+
+
+def _bp(models: Iterable[Model]) -> tuple[float, int]:
+    """The seconds and messages of the bare kernel with its fastest schedule, to a tolerance of 1e-9."""
+    messages = {}
+
+    def run(model: Model) -> float:
+        stop = Stop()
+        done = propagate(model._network, np.zeros(2 * model.m), stop, sweeps=100_000)
+        assert done.converged
+        messages[model] = done.updates
+        return stop.elapsed
+
+    return sum(least_seconds(partial(run, model)) for model in models), sum(messages.values())
+
+
+def _alone(size: int) -> tuple[float, float, float]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_cost, size).result()
+
+
+def _cost(size: int) -> tuple[float, float, float]:
+    """The seconds, the growth of the peak memory, and the peak, on Linux."""
+    certified(generate(_EASY.format(64)))
+    before = psutil.Process().memory_info().rss
+    seconds = solving([generate(_EASY.format(size))])
+    status = Path("/proc/self/status").read_text()
+    peak = 1024.0 * int(status.partition("VmHWM:")[2].split()[0])
+    return seconds, peak - before, peak
+
+
+@click.command()
+def cuts() -> None:
+    """The three max-flows on the same energies, in seconds."""
+    backends = ("flow", "graphcut", "pymaxflow")
+    heading("Model", "Mesh", "eps", "Table entries", *backends)
+    for spec, mesh, eps in (
+        ("complete:n=10,kind=attractive", "chord", 0.01),
+        ("complete:n=10,kind=attractive", "grad-adaptive-minsum", 0.5),
+        ("denoising:size=64,W=3,noise=2", "chord", 10),
+        ("denoising:size=64,W=4,noise=2", "chord", 200),
+    ):
+        energy = build_energy(generate(spec), mesh=mesh, eps=eps).energy
+        times = (
+            least_seconds(lambda b=b, e=energy: minimize(e, backend=b).seconds)  # type: ignore[misc]
+            for b in backends
+        )
+        row(f"`{spec}`", mesh, eps, energy.shape.entries, *times)
+
+
+@click.command()
+def start_up() -> None:
+    """The wall time of whole commands, with an empty cache of kernels and then a full one."""
+    program = Path(sys.executable).with_name("bethe-opt")
+    heading("Command", "Kernels", "Seconds")
+    with tempfile.TemporaryDirectory() as cache:
+        for command, kernels in (
+            ("--help", "none needed"),
+            ("solve complete:n=10 --eps 1e-6", "compiled"),
+            ("solve complete:n=10 --eps 1e-6", "cached"),
+        ):
+            began = time.perf_counter()
+            environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
+            subprocess.run(
+                [program, *command.split()], env=environment, capture_output=True, check=True
+            )
+            row(f"`bethe-opt {command}`", kernels, time.perf_counter() - began)
