@@ -44,7 +44,7 @@ def least_seconds(run: Callable[[], float]) -> float:
 
 
 def certified(model: Model, **options: Any) -> Result:
-    result = solve(model, **{"time_limit": None, **options})
+    result = solve(model, time_limit=None, **options)
     if result.status != "certified":
         raise click.ClickException(f"a run that is timed must be certified: {result.message}")
     return result

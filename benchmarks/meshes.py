@@ -29,7 +29,7 @@ def mean_points(mesh: str, n: int, coupling: int, eps: float, draws: int = 10) -
 @output_option
 def meshes(output: Path) -> None:
     """N against n and against W, on mixed complete graphs."""
-    rows = {}
+    rows: dict[tuple[str, int, int, float], float] = {}
     with picture(output / "mesh-sizes.png", 2, 2, sharey=True) as panels:
         for panel, (eps, axis) in zip(panels, itertools.product((1.0, 0.1), _AXES), strict=True):
             for mesh in [*MESHES, _REFINED]:

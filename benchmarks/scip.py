@@ -1,54 +1,46 @@
-"""The continuous problem in SCIP, with the entropy expression that it has its own estimators for."""
+"""The continuous problem in SCIP, which turns each x log x into its own entropy expression."""
 
-import tempfile
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bethe_opt import Model
 
+_EDGE = 1e-8
+"""Where an entropy may reach 0, its infinite slope ruins SCIP's linear programs."""
+
 
 def solve_continuous(model: Model, eps: float, time_limit: float) -> tuple[float, float, float]:
     """The lower and upper ends on log Z_B, and the seconds taken."""
-    import pyscipopt
-
-    scip = pyscipopt.Model()
-    scip.hideOutput()
-    with tempfile.TemporaryDirectory() as folder:
-        # Only SCIP's own file format can name the entropy expression.
-        (path := Path(folder, "bethe.cip")).write_text(_program(model))
-        scip.readProblem(str(path))
+    scip = program(model)
     scip.setParams({"limits/absgap": eps, "limits/time": time_limit})
     scip.optimize()
     ends = scip.getPrimalbound(), scip.getDualbound()
     return model.constant + ends[0], model.constant + ends[1], scip.getSolvingTime()
 
 
-def _program(model: Model) -> str:
+def program(model: Model) -> Any:
     """Each entropy has a variable of its own, so that SCIP sees which terms are concave."""
-    degrees = np.bincount(model.edges.ravel(), minlength=model.n)
-    gains: dict[str, tuple[float, float]] = {}
-    rules = []
-    for i in range(model.n):
-        gains |= {f"q{i}_{a}": (a * model.theta[i], 1.0 - degrees[i]) for a in (0, 1)}
-        rules.append(f"[linear] <q{i}>: <q{i}_0>[C] + <q{i}_1>[C] == 1")
-    for e, ((i, j), w) in enumerate(zip(model.edges, model.weights, strict=True)):
-        gains |= {f"m{e}_{a}{b}": (w / 2 * (a == b), 1.0) for a, b in np.ndindex(2, 2)}
-        for k, a in enumerate((0, 1, 1)):
-            cells, end = ((f"{a}0", f"{a}1"), i) if k < 2 else (("01", "11"), j)
-            total = " + ".join(f"<m{e}_{cell}>[C]" for cell in cells)
-            rules.append(f"[linear] <e{e}_{k}>: {total} - <q{end}_{a}>[C] == 0")
-    variables = []
-    for name, (gain, count) in gains.items():
-        for variable, objective in ((name, gain), (f"h{name}", count)):
-            variables.append(f"[continuous] <{variable}>: obj={objective}, original bounds=[0,1]")
-        side = ">=" if count > 0 else "<="
-        rules.append(f"[nonlinear] <c{name}>: entropy(<{name}>) - <h{name}> {side} 0")
-    header = [
-        "STATISTICS",
-        "  Problem name     : bethe",
-        "OBJECTIVE",
-        "  Sense            : maximize",
+    import pyscipopt
+
+    scip = pyscipopt.Model()
+    scip.hideOutput()
+    scip.setMaximize()
+
+    def mass(gain: float, count: float) -> Any:
+        x, h = scip.addVar(lb=_EDGE, ub=1 - _EDGE, obj=gain), scip.addVar(ub=0.37, obj=count)
+        excess = h + x * pyscipopt.log(x)
+        scip.addCons(excess <= 0 if count > 0 else excess >= 0)
+        return x
+
+    counts = 1.0 - np.bincount(model.edges.ravel(), minlength=model.n)
+    q = [
+        (mass(0.0, count), mass(theta, count))
+        for theta, count in zip(model.theta, counts, strict=True)
     ]
-    body = ["VARIABLES", *(f"  {line}" for line in variables), "CONSTRAINTS"]
-    return "\n".join([*header, *body, *(f"  {rule};" for rule in rules), "END", ""])
+    for off, on in q:
+        scip.addCons(off + on == 1)
+    for (i, j), w in zip(model.edges, model.weights, strict=True):
+        mu00, mu01, mu10, mu11 = (mass(gain, 1.0) for gain in (w / 2, 0.0, 0.0, w / 2))
+        scip.addConss([mu00 + mu01 == q[i][0], mu10 + mu11 == q[i][1], mu01 + mu11 == q[j][1]])
+    return scip

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
+import numpy.ma  # noqa: F401 (numba would import it at the first call, on the clock)
 import platformdirs
 from numba.core import event
 

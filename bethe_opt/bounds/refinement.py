@@ -53,7 +53,7 @@ def mesh_round(
     cells = last.cells.within(box) if last else whole_cells(box, free)
     if not _covers(cells, free):
         return Proof(math.inf), None
-    aim = max(question.budget / 2, question.gap / _AHEAD)
+    aim = max(question.budget, question.gap / _AHEAD)
     widest = np.full(len(cells.low), math.inf if last else _FIRST_ANGLE)
     cells = _graded(question, cells, widest, question.point, aim)
 
@@ -155,8 +155,9 @@ def _split_at_minimiser(question: Question, cells: Cells, grid: Grid, solved: So
     assert solved.point is not None
     penalty = grid.penalties[grid.label_start[:-1] + solved.answer.labels].sum()
     above_best = solved.least + penalty - question.best
-    aim = min(max(above_best, 0.0) + question.budget, penalty) / 4
-    aim = max(aim, penalty / 30, question.budget / 8)
+    # Penalties come out at about a third of the aim. They need to be below the point's excess.
+    aim = max(above_best / 2, 1.5 * question.budget, penalty / 200)
+    aim = max(min(aim, penalty / 2), question.budget / 8)
     return _graded(question, cells, np.full(len(cells.low), math.inf), solved.point, aim)
 
 
