@@ -39,7 +39,7 @@ _EASY, _HARD = "denoising:size={},W=2,noise=1", "denoising:size=256,W=3,noise=2"
 def goals(data: Path, draws: int) -> None:
     """Each speed goal beside what it is measured against."""
     heading("Work", "Ours", "Against", "Ratio", "Goal")
-    models = drawn("complete:n=10,kind=attractive", draws)
+    models = drawn("complete:n=10,kind=attractive", 3 * draws)
     published = solving(models, eps=0.25, published=True, backend="pymaxflow")
     _faster(
         "Attractive K10, eps 0.25; the published pipeline",

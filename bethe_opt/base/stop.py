@@ -3,8 +3,10 @@
 import math
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from numbers import Real
 from typing import Literal
 
@@ -16,6 +18,12 @@ from bethe_opt.base.errors import InputError
 
 class Halted(Exception):
     """Work was abandoned at a Stop. Whatever was proved before it still holds."""
+
+
+@lru_cache(maxsize=1)
+def _free_memory(second: int) -> float:
+    """Asked once a second at most, as asking takes a good share of a small solve."""
+    return psutil.virtual_memory().available
 
 
 class Stop:
@@ -31,7 +39,7 @@ class Stop:
         if memory_limit is not None and not (isinstance(memory_limit, Real) and memory_limit > 0):
             raise InputError(f"memory_limit must be a positive size in bytes, not {memory_limit!r}")
         self.time_limit = math.inf if time_limit is None else time_limit
-        self.memory_limit = memory_limit or psutil.virtual_memory().available / 2
+        self.memory_limit = memory_limit or _free_memory(int(time.monotonic())) / 2
         self.interrupted = False
         self._began = clock.now()
 

@@ -59,14 +59,16 @@ def persistency(question: Question, step: float, solver: Solver) -> Proof:
         if answer.labels is None or answer.lower_bound - 4 * question.allowance <= least - margin:
             break
         moved, rival = answer.labels > 0, grid.at(answer.labels)
+        if not moved.any():
+            ceiling[:] = corner
+            break
         # The open variables' components are independent, so one in which none moved is proved.
         component = components(cover, is_open) + 1
         proved = np.bincount(component, moved)[component] == 0
         ceiling[proved] = corner[proved]
-        if moved.any():
-            furthest = np.where(moved, rival, furthest)
-            beyond = np.where(moved, raised(rival, top, step), corner)
-            corner = _uphill(cover, rival, beyond, ceiling, step, solver.stop)
+        furthest = np.where(moved, rival, furthest)
+        beyond = np.where(moved, raised(rival, top, step), corner)
+        corner = _uphill(cover, rival, beyond, ceiling, step, solver.stop)
     point = None if furthest is best else _rival(question, furthest)
     return Proof(point=point, box=_within(box, ceiling, free))
 

@@ -29,7 +29,8 @@ def first_mk_box(
 
     With a tolerance, the intervals that will not collapse are left a little short of their limit.
     """
-    messages = np.abs(network.coupling)[:, None] * [-0.5, 0.5]
+    half = np.abs(network.coupling) / 2
+    messages = np.column_stack((-half, half))
     precision = (tolerance, 3e-3) if tolerance else (1e-12, 1e-4)
     return _propagate(
         network, first_box(network), messages, stop or Stop(), *precision, 2000, threads

@@ -26,13 +26,13 @@ class Shape:
     finite: bool = True
     """Whether nothing is forbidden."""
 
-    @property
+    @cached_property
     def entries(self) -> float:
         """The number of table entries; a float, as a planned mesh can pass 2^63."""
         labels = self.labels.astype(np.float64)
         return float(labels[self.edges[:, 0]] @ labels[self.edges[:, 1]])
 
-    @property
+    @cached_property
     def bytes(self) -> float:
         """The memory that the energy itself takes."""
         return 8 * (self.entries + float(self.labels.sum(dtype=np.float64)) + 3 * len(self.edges))
@@ -102,7 +102,7 @@ class Energy:
     @cached_property
     def labels(self) -> Ints:
         """The number of labels of each variable."""
-        return np.diff(self.label_start)
+        return self.label_start[1:] - self.label_start[:-1]
 
     def unary(self, i: int) -> Floats:
         return self.unary_costs[self.label_start[i] : self.label_start[i + 1]]
@@ -114,8 +114,8 @@ class Energy:
     @cached_property
     def shape(self) -> Shape:
         finite = all(
-            np.max(costs, initial=0.0) < np.inf
-            for costs in (self.unary_costs, self.table_costs, self.constant)
+            costs.max(initial=self.constant) < np.inf
+            for costs in (self.unary_costs, self.table_costs)
         )
         submodular = _submodular(self.labels, self.edges, self.table_start, self.table_costs)
         return Shape(self.labels, self.edges, submodular, finite)

@@ -1,6 +1,7 @@
 """What a mesh produces, and what every mesh offers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -28,7 +29,7 @@ class Grid:
     penalties: Floats
     slack: float
 
-    @property
+    @cached_property
     def labels(self) -> Ints:
         return np.diff(self.label_start)
 

@@ -10,12 +10,11 @@ from bethe_opt.base.rounding import add
 from bethe_opt.base.stop import Stop
 from bethe_opt.energy.energy import Energy, Shape
 from bethe_opt.mesh.grid import Grid
-from bethe_opt.model.edge import pair_energy
+from bethe_opt.model.edge import BATCH, pair_energies, pair_energy
 from bethe_opt.model.network import Network
 from bethe_opt.model.variable import entropy, states
 
 _ENTRIES_PER_CALL = 2_000_000
-_BATCH = 264
 
 
 def shape_of(network: Network, labels: Ints) -> Shape:
@@ -77,13 +76,13 @@ def _fill(
     """Go on filling the tables from a row of an edge, and say where to resume."""
     off, on, h = facts[0], facts[1], facts[2]
     enough = min(len(tables), filled + _ENTRIES_PER_CALL)
-    batch = np.empty((7, _BATCH))
+    batch = np.empty((7, BATCH))
     done, column = filled, 0
     while (
         done < enough or column
     ):  # Rows are short, so entries are gathered and computed in batches.
         count = 0
-        while count < _BATCH and (done + count < enough or column):
+        while count < BATCH and (done + count < enough or column):
             i, j, w = edges[edge, 0], edges[edge, 1], weights[edge]
             a, first, columns = (
                 label_start[i] + row,
@@ -92,7 +91,7 @@ def _fill(
             )
             if row == 0 or count == 0:
                 damped = math.exp(-abs(w))
-            run = min(columns - column, _BATCH - count)
+            run = min(columns - column, BATCH - count)
             for step in range(run):
                 k, b = np.uint64(count + step), np.uint64(first + column + step)
                 batch[0, k], batch[1, k], batch[2, k], batch[3, k] = w, damped, off[a], on[a]
@@ -100,15 +99,6 @@ def _fill(
             count, column = count + run, (column + run) % columns
             if not column:
                 edge, row = (edge, row + 1) if a + 1 < label_start[i + 1] else (edge + 1, 0)
-        _edge_terms(batch, tables[done : done + count])
+        pair_energies(batch, tables[done : done + count])
         done += count
     return edge, row, done
-
-
-@kernel
-def _edge_terms(batch: Floats, out: Floats) -> None:
-    for k in range(len(out)):
-        w, damped = batch[0, k], batch[1, k]
-        out[k] = (
-            pair_energy(w, damped, batch[2, k], batch[3, k], batch[4, k], batch[5, k]) + batch[6, k]
-        )

@@ -7,7 +7,7 @@ import numpy as np
 from bethe_opt.base.arrays import Floats
 from bethe_opt.base.kernels import kernel
 from bethe_opt.base.rounding import add
-from bethe_opt.model.edge import cavity, pair_energy, table
+from bethe_opt.model.edge import BATCH, cavity, pair_energies, table
 from bethe_opt.model.network import Network
 from bethe_opt.model.variable import entropy, states
 
@@ -23,9 +23,15 @@ def terms(network: Network, z: Floats) -> Floats:
         out[i] = (network.start[i + 1] - network.start[i]) * h
         if i < len(network.theta):
             out[i] -= network.theta[i] * on[i] + h
-    for e in range(len(network.weights)):
-        i, j, w = network.edges[e, 0], network.edges[e, 1], network.weights[e]
-        out[size + e] = pair_energy(w, math.exp(-abs(w)), off[i], on[i], off[j], on[j])
+    batch = np.zeros((7, BATCH))
+    for first in range(0, len(network.weights), BATCH):
+        part = out[size + first : size + first + BATCH]
+        for k in range(len(part)):
+            i, j = network.edges[first + k, 0], network.edges[first + k, 1]
+            w = network.weights[first + k]
+            batch[0, k], batch[1, k] = w, math.exp(-abs(w))
+            batch[2, k], batch[3, k], batch[4, k], batch[5, k] = off[i], on[i], off[j], on[j]
+        pair_energies(batch, part)
     return out
 
 

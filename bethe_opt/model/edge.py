@@ -2,11 +2,14 @@
 
 import math
 
+from bethe_opt.base.arrays import Floats
 from bethe_opt.base.kernels import kernel
 from bethe_opt.base.rounding import ROUNDING
 from bethe_opt.model.variable import x_log_x
 
 Pair = tuple[float, float]
+BATCH = 264
+"""The columns of a batch: few enough to stay in the fastest cache."""
 
 
 @kernel
@@ -46,6 +49,16 @@ def pair_energy(w: float, damped: float, i0: float, i1: float, j0: float, j1: fl
     """f = -(W/2) P(x_i = x_j) - the entropy of the best table. The term of F is g = f + H_i + H_j."""
     mu00, mu01, mu10, mu11 = table(w, damped, i0, i1, j0, j1)
     return x_log_x(mu00) + x_log_x(mu01) + x_log_x(mu10) + x_log_x(mu11) - w / 2 * (mu00 + mu11)
+
+
+@kernel
+def pair_energies(batch: Floats, out: Floats) -> None:
+    """`pair_energy` of each column's first six rows, plus its seventh. This loop is vectorised."""
+    for k in range(len(out)):
+        f = pair_energy(
+            batch[0, k], batch[1, k], batch[2, k], batch[3, k], batch[4, k], batch[5, k]
+        )
+        out[k] = f + batch[6, k]
 
 
 @kernel

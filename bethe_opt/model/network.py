@@ -40,8 +40,8 @@ class Network(NamedTuple):
 
     def allowance(self) -> float:
         """More than the rounding error in any value of F, or in any sum of its terms."""
-        sizes = np.abs(self.theta).sum() + np.abs(self.weights).sum()
-        return ROUNDING * float(sizes + self.free + 4 * len(self.edges))
+        sizes = _total_size(self.theta) + _total_size(self.weights)
+        return ROUNDING * (sizes + self.free + 4 * len(self.edges))
 
     def with_pins(self, free_point: Floats) -> Floats:
         """The point that has these log-odds for the free variables."""
@@ -74,3 +74,11 @@ def _arcs(size: int, edges: Ints, weights: Floats) -> tuple[Ints, Ints, Floats, 
         reverse[a], reverse[b] = b, a
         coupling[a] = coupling[b] = weights[e]
     return start, neighbour, coupling, reverse
+
+
+@kernel
+def _total_size(values: Floats) -> float:
+    total = 0.0
+    for value in values:
+        total += abs(value)
+    return total

@@ -7,6 +7,7 @@ from bethe_opt.base.clock import clock
 from bethe_opt.base.sizes import format_bytes
 from bethe_opt.base.stop import Stop
 from bethe_opt.box.box import Box
+from bethe_opt.mesh.cells import spans
 from bethe_opt.search.journal import Journal
 from bethe_opt.search.ledger import Ledger
 from bethe_opt.search.outcome import rounding_obstacle
@@ -29,7 +30,7 @@ class Search:
         """`report` takes a floor, a best value and a step, and says whether they are close enough."""
         self.plan, self.stop, self.journal, self.report = plan, stop, journal, report
         self.ledger = Ledger(root)
-        journal.first_size += root.size_of(root.hull())
+        self._first_box: Box | None = root.hull()
         self.reported = float("inf")
         self.done = False
         self._report("first box")
@@ -97,6 +98,9 @@ class Search:
                     f"open boxes take {held}; raise the memory limit or eps",
                 )
         shrinks = [e for e in visit.events if e[2] < 0.999 * e[1] and not part.branched]
+        if shrinks and self._first_box:
+            self.journal.first_size += float(spans(*self._first_box).sum())
+            self._first_box = None
         for step, before, after in shrinks:
             self.journal.cut_away += before - after
             self._report(f"{step}: box {1 - after / before:.1%} smaller", always=True)

@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bethe_opt.base.stop import Stop
 from bethe_opt.bounds.solver import Usage
@@ -72,7 +72,7 @@ class Journal:
         """Ends never move outwards. A report that says nothing new is dropped."""
         last = self.trace[-1] if self.trace else Event(0.0, -math.inf, math.inf, "")
         event = Event(self._stop.elapsed, max(lower, last.lower), min(upper, last.upper), step)
-        if replace(event, seconds=last.seconds) == last:
+        if (event.lower, event.upper, step) == (last.lower, last.upper, last.step):
             return
         self.trace.append(event)
         _log.info("%.3f s: %.12g <= log Z_B <= %.12g (%s)", *vars(event).values())

@@ -12,6 +12,7 @@ from bethe_opt.bounds.proof import Proof
 from bethe_opt.bounds.reweighted import tree_reweighted
 from bethe_opt.bounds.solver import TooLarge
 from bethe_opt.model.bethe import value
+from bethe_opt.model.fusion import fuse
 from bethe_opt.search.guess import can_factor, improve, random_start
 from bethe_opt.search.mesh_step import mesh_step
 from bethe_opt.search.plan import Plan
@@ -61,7 +62,11 @@ def persistency_step(visit: Visit) -> None:
     step = max(min(first / 2**part.cut_turns, widest / 12), 1e-6)
     part.cut_turns = min(part.cut_turns + 1, 20 if part.attractive else 2)
     try:
-        if part.attractive and part.cut_turns == 1:
+        if part.attractive and part.cut_turns == 1 and part.is_small:
+            # MK's two corners are fixed points, and a small part has few other wells.
+            ends = (part.network.with_pins(end[: part.network.free]) for end in visit.node.box)
+            part.offer(point := fuse(part.network, *ends), value(part.network, point))
+        elif part.attractive and part.cut_turns == 1:
             improve(part, best_of_corners(visit.question, solver), visit.stop)
         proof = persistency(visit.question, step, solver)
     except TooLarge:

@@ -1,6 +1,6 @@
 """The proofs: bounds in float64 from the costs and the messages, whatever the messages are.
 
-docs/energies.md has the arguments.
+docs/backends.md has the arguments.
 """
 
 import math

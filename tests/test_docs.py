@@ -1,0 +1,78 @@
+"""The examples of the docs run, and their links lead somewhere."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from bethe_opt.bench.config import sweeps_of
+from tests.commands.test_commands import PROGRAM
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text("utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_python_examples(page):
+    exec("\n".join(blocks(page, "python")), {"__name__": __name__})
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
+def test_command_examples(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    commands = re.findall(r"^(?:uv run )?bethe-opt (.*)", "".join(blocks(page, "sh")), re.M)
+    assert commands
+    for command in commands:
+        assert cli(*shlex.split(command, comments=True)).status == 0, command
+
+
+def test_the_sweep_file(tmp_path):
+    (path := tmp_path / "sweep.toml").write_text(blocks("comparing.md", "toml")[0])
+    assert [sweep.mode for sweep in sweeps_of({}, path)] == ["certify", "energy"]
+
+
+def test_links_and_references_to_pages():
+    for path in PAGES.values():
+        for target, anchor in re.findall(
+            r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")
+        ):
+            linked = path.parent / target if target else path
+            assert linked.exists(), (path.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8").lower(), re.M)
+                assert anchor.replace("-", " ") in [h.replace("-", " ") for h in headings], anchor
+    for source in [*ROOT.glob("bethe_opt/**/*.py"), *ROOT.glob("backends/**/*.py")]:
+        assert set(re.findall(r"docs/([\w-]+\.md)", source.read_text("utf-8"))) <= set(PAGES), (
+            source
+        )
+
+
+@pytest.mark.skipif(not shutil.which("uv"), reason="it installs a package with uv")
+def test_the_example_backend_as_a_separate_package(tmp_path):
+    (source := tmp_path / "source").mkdir()
+    (source / "icm_backend.py").write_text(blocks("writing-a-backend.md", "python")[0])
+    (source / "pyproject.toml").write_text(blocks("writing-a-backend.md", "toml")[0])
+    subprocess.run(
+        ["uv", "pip", "install", "--no-deps", "--target", tmp_path / "site", source], check=True
+    )
+
+    def run(command):
+        environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+        arguments = [*PROGRAM, *command.split()]
+        return subprocess.run(
+            arguments, env=environment, cwd=tmp_path, capture_output=True, text=True
+        ).stdout
+
+    assert "icm  (installed)" in run("backends")
+    assert "mesh (icm:restarts=2)" in run("solve complete:n=6 --backend icm:restarts=2")
+    assert re.search(
+        r"icm +feasible +- +-\d", run("compare complete:n=6 --mode energy --backend icm --eps 1")
+    )
