@@ -4,16 +4,21 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import lru_cache
 from numbers import Real
-from typing import Literal
+from typing import Literal, TypeVar
 
 import psutil
 
 from bethe_opt.base.clock import clock
 from bethe_opt.base.errors import InputError
+
+Value = TypeVar("Value")
+
+_GRACE = 1.0
 
 
 class Halted(Exception):
@@ -49,6 +54,21 @@ class Stop:
     def _check(self) -> None:
         if self():
             raise Halted
+
+    def _wait_for(self, call: Callable[[], Value], otherwise: Value) -> Value:
+        """The call's value, unless it outlasts the stop. It is then left to end in its own thread."""
+        future: Future[Value] = Future()
+
+        def work() -> None:
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        while not (future.done() or self()):
+            wait([future], timeout=0.05)
+        return future.result() if wait([future], timeout=_GRACE).done else otherwise
 
     @property
     def elapsed(self) -> float:

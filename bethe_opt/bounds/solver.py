@@ -1,5 +1,6 @@
 """A backend as the bounds use it: within the memory limit, checked, and timed."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -19,9 +20,10 @@ class TooLarge(Exception):
     """A mesh would not fit in memory. Nothing was allocated for it."""
 
     def __init__(self, points: float, needed: float, limit: float) -> None:
+        size = format_bytes(needed) if needed < math.inf else "more than this backend can ever hold"
         super().__init__(
-            f"a mesh of {points:.6g} points needs {format_bytes(needed)}, "
-            f"but the memory limit leaves {format_bytes(max(limit, 0.0))}"
+            f"a mesh of {points:.6g} points needs {size}, "
+            f"and the memory limit leaves {format_bytes(max(limit, 0.0))}"
         )
 
 

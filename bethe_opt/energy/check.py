@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import get_args
 
@@ -19,6 +20,8 @@ from bethe_opt.energy.registry import backend_name
 PRECISION = 1e-5
 """How far past the gap a bound may lie and support `optimal`, per unit of magnitude."""
 
+_HUGE = 10_000_000
+"""With more table entries, one step of a backend might overrun a stop by seconds."""
 _STATUSES = get_args(AnswerStatus)
 
 
@@ -35,7 +38,10 @@ def checked_solve(
     An `optimal` that the bound does not support becomes `feasible`.
     """
     try:
-        answer = backend.solve(energy, gap=gap, stop=stop, start=start)
+        call = partial(backend.solve, energy, gap=gap, stop=stop, start=start)
+        answer = (
+            call() if len(energy.table_costs) < _HUGE else stop._wait_for(call, Answer("unknown"))
+        )
     except (BetheOptError, MemoryError):
         raise
     except (Exception, SystemExit) as error:

@@ -39,6 +39,7 @@ def mesh_step(visit: Visit) -> None:
             rest.record(False, 4)
         else:
             other = ", or use the chord mesh" if plan.sufficient_mesh else ""
+            other += ", or use another backend" if plan.backend else ""
             visit.obstacle = "memory_limit", f"{error}; raise the memory limit or eps{other}"
     finally:
         kind = part.class_and_width[0].replace("forest", "a forest")

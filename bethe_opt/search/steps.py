@@ -70,7 +70,8 @@ def persistency_step(visit: Visit) -> None:
             improve(part, best_of_corners(visit.question, solver), visit.stop)
         proof = persistency(visit.question, step, solver)
     except TooLarge:
-        proof = Proof()
+        rest.record(False, 8)
+        return
     finally:
         visit.journal.used("persistency", "cuts on the double cover shrink the box", solver.usage)
     paid = visit.absorb("persistency", proof, 0.1)

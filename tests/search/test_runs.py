@@ -3,6 +3,7 @@
 import logging
 import pickle
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -218,3 +219,19 @@ def test_inspect(model, kind, left, route):
     found = inspect(model)
     assert (found.model_class, found.after_presolve, found.after_mk) == (kind, left, left)
     assert route in found.route[0]
+
+
+def test_a_backend_that_overruns_a_stop_on_a_huge_energy_is_left_behind(monkeypatch):
+    monkeypatch.setattr("bethe_opt.energy.check._HUGE", 0)
+    released = threading.Event()
+
+    def press_and_hang(answer):
+        signal.raise_signal(signal.SIGINT)
+        released.wait()
+
+    with pytest.raises(Interrupted) as raised:
+        solve(ATTRACTIVE, backend=Altered(press_and_hang), **BARE)
+    released.set()
+    assert overlap(raised.value.result, solve(ATTRACTIVE, backend="flow", **BARE))
+    with pytest.raises(BackendError, match="ZeroDivisionError"):
+        solve(ATTRACTIVE, backend=Altered(lambda _: 1 / 0), **BARE)
