@@ -19,13 +19,12 @@ _ENTRIES_PER_CALL = 2_000_000
 
 def shape_of(network: Network, labels: Ints) -> Shape:
     """The shape of the energy of a grid with so many points for each free variable."""
-    inner = network.edges[:, 1] < network.free
-    return Shape(labels, network.edges[inner], submodular=bool((network.weights[inner] >= 0).all()))
+    return Shape(labels, network.edges[network.inner], submodular=network.is_attractive)
 
 
 def tabulate(network: Network, grid: Grid, stop: Stop, constant: float = 0.0) -> Energy:
     """F less the grid's penalties. Edges to pins fold into the unary costs."""
-    inner = network.edges[:, 1] < network.free
+    inner = network.inner
     edges, weights = network.edges[inner], network.weights[inner]
     unary, facts = unary_costs(network, grid.label_start, grid.points, grid.penalties)
     labels = grid.labels

@@ -32,7 +32,7 @@ def tangent_mesh(
     network: Network, box: Box, cells: Cells, best: Floats, stop: Stop
 ) -> tuple[Grid, Ints, Energy]:
     """The grid, each cell's two labels, and the energy. It is tightest near the point `best`."""
-    free, inner = network.free, network.edges[:, 1] < network.free
+    free, inner = network.free, network.inner
     edges, weights = network.edges[inner], network.weights[inner]
     concave = concave_shares(weights)
     relief = np.minimum(np.bincount(edges.ravel(), np.repeat(concave, 2), free), 1.0)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats, Ints
+from bethe_opt.base.arrays import Bools, Floats, Ints
 from bethe_opt.base.kernels import kernel
 from bethe_opt.base.rounding import ROUNDING
 
@@ -37,6 +37,16 @@ class Network(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.start) - 1
+
+    @property
+    def inner(self) -> Bools:
+        """The edges between two free variables."""
+        return self.edges[:, 1] < self.free
+
+    @property
+    def is_attractive(self) -> bool:
+        """An edge to a pin is a term of one variable, so its sign does not count."""
+        return bool((self.weights[self.inner] >= 0).all())
 
     def allowance(self) -> float:
         """More than the rounding error in any value of F, or in any sum of its terms."""

@@ -14,7 +14,7 @@ from bethe_opt.model.implications import Implications
 from bethe_opt.model.model import Model, require_model
 from bethe_opt.model.presolve import presolve
 from bethe_opt.model.zeros import simplify, soften
-from bethe_opt.search.plan import Plan, class_of, make_plan
+from bethe_opt.search.plan import Plan, class_of, is_stiff, make_plan
 from bethe_opt.search.soft import first_part
 from bethe_opt.search.splitting import collapsed
 
@@ -70,7 +70,7 @@ def inspect(model: Model, *, eps: float = 1e-3, **options: Any) -> Inspection:
     for k in np.argsort(-sizes, kind="stable")[:_MOST_DESCRIBED]:
         network, _ = subnetwork(part.network, np.flatnonzero(component == k), part.point)
         kind = class_of(network)[0]
-        planned[f"{kind}, {sizes[k]:,} variables: {_steps(plan, kind)}"] += 1
+        planned[f"{kind}, {sizes[k]:,} variables: {_steps(plan, kind, is_stiff(network))}"] += 1
     route += [text if count == 1 else f"{count} x {text}" for text, count in planned.items()]
     if len(sizes) > _MOST_DESCRIBED:
         route.append(f"and {len(sizes) - _MOST_DESCRIBED:,} components that are no larger")
@@ -79,8 +79,10 @@ def inspect(model: Model, *, eps: float = 1e-3, **options: Any) -> Inspection:
     return Inspection(*facts, part.network.free, int(is_open.sum()), len(sizes), route)
 
 
-def _steps(plan: Plan, kind: str) -> str:
+def _steps(plan: Plan, kind: str, stiff: bool) -> str:
     by_class = {"frustrated": "mplp", "low treewidth": "elimination"}.get(kind, "flow")
+    if stiff and plan.any_bound and plan.persistency:
+        by_class = "mplp, with tangent tables"
     backend = plan.backend[0] if plan.backend else by_class
     steps = [f"{plan.mesh_name} mesh on {backend}"]
     if not plan.published:

@@ -19,7 +19,7 @@ from bethe_opt.mesh.cells import spans
 from bethe_opt.model.cholesky import Envelope, plan_factor
 from bethe_opt.model.network import Network
 from bethe_opt.search.outcome import Obstacle
-from bethe_opt.search.plan import PartClass, class_of
+from bethe_opt.search.plan import PartClass, class_of, is_stiff
 
 _SMALL = 40
 
@@ -95,15 +95,11 @@ class Part:
 
     @cached_property
     def attractive(self) -> bool:
-        inner = self.network.edges[:, 1] < self.network.free
-        return bool((self.network.weights[inner] >= 0).all())
+        return self.network.is_attractive
 
     @cached_property
     def is_stiff(self) -> bool:
-        """Whether the couplings are so strong that they would swell the chord mesh's penalties."""
-        weights = self.network.weights[self.network.edges[:, 1] < self.network.free]
-        stiffness = np.sinh(np.minimum(np.abs(weights) / 4, 5.0)) ** 2
-        return bool(stiffness.sum() > (100 if self.attractive else 4) * len(weights))
+        return is_stiff(self.network)
 
     @property
     def is_small(self) -> bool:

@@ -127,11 +127,20 @@ def starting_box(
 def class_of(network: Network) -> tuple[PartClass, int | None]:
     """The class of a part, and its treewidth if that is low and matters."""
     kind = classify(network)
-    inner = network.edges[:, 1] < network.free
-    if (network.weights[inner] >= 0).all():
+    if network.is_attractive:
         return kind, None
     limit = network.free * 2.0 ** (_LOW_TREEWIDTH + 1)
-    order = elimination_order(np.full(network.free, 2), network.edges[inner], limit)
+    order = elimination_order(np.full(network.free, 2), network.edges[network.inner], limit)
     if order is None or order.width > _LOW_TREEWIDTH:
         return kind, None
     return ("low treewidth" if kind == "frustrated" else kind), order.width
+
+
+def is_stiff(network: Network) -> bool:
+    """Whether the couplings are so strong that tangent tables beat the chord mesh's penalties.
+
+    Those tables are not submodular, so an attractive network gives up its cuts far later.
+    """
+    weights = np.abs(network.weights[network.inner])
+    stiffness = np.sinh(np.minimum(weights / 4, 5.0)) ** 2
+    return bool(stiffness.sum() > (100 if network.is_attractive else 4) * len(weights))
