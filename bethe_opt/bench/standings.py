@@ -1,6 +1,7 @@
 """Rows arranged as problems against solvers, and the ranking of the solvers."""
 
 import math
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -53,7 +54,7 @@ class Contest:
         problem_settings = _varying(rows, _PROBLEM[self.mode])
         names = _instance_names(rows)
         self.table: dict[str, dict[str, Row]] = defaultdict(dict)
-        for row in sorted(rows, key=lambda row: (row.family, row.n or 0, -(row.eps or 0))):
+        for row in rows:
             problem = " ".join([names[row.digest], *describe(row, problem_settings)])
             self.table[problem][self.solver(row)] = row
         self.standings = self._rank()
@@ -131,7 +132,13 @@ def contests(rows: Iterable[Row], refuted: Collection[str]) -> list[Contest]:
     groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in rows:
         groups[row.sweep, row.mode].append(row)
-    return [Contest(group, refuted) for group in groups.values()]
+    return [Contest(sorted(group, key=_place), refuted) for group in groups.values()]
+
+
+def _place(row: Row) -> tuple[object, ...]:
+    """An order that does not depend on which run finished first, with seed 2 before seed 10."""
+    name = re.sub(r"\d+", lambda digits: digits[0].zfill(20), row.instance)
+    return row.family, name, -(row.eps or 0), row.seed, row.backend, row.mesh or "", row.key
 
 
 def primal_gap(value: float, best: float) -> float:

@@ -65,7 +65,10 @@ def test_certifications_from_a_toml_file(tmp_path, cli):
     assert found[0]["peak_memory"] > 1e7
     assert found[0]["trace"]
     assert "numba" in found[0]["versions"]
-    assert cli("report", rows).out == cli("compare", config, "--eps", 0.01, "-o", rows).out
+    resumed = cli("compare", config, "--eps", 0.01, "-o", rows).out
+    assert cli("report", rows).out == resumed
+    rows.write_text("".join(reversed(rows.read_text().splitlines(keepends=True))))
+    assert cli("report", rows).out == resumed
     assert len(rows.read_text().splitlines()) == 4
 
 
