@@ -40,13 +40,24 @@ def _plain(value: object) -> object:
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Refuse an output that is an input or has no folder; call it before long work, too."""
+    """Refuse an output that would destroy something or has no folder; call it before long work."""
     target = Path(path)
     if not target.parent.is_dir():
         raise InputError(f"cannot write {target}: there is no folder {target.parent}")
-    for source in inputs:
-        if target.exists() and os.path.exists(source) and target.samefile(source):
-            raise InputError(f"cannot write {target}: it is one of the inputs")
+    if not target.exists():
+        return
+    if not target.is_file():
+        what = "a folder" if target.is_dir() else "not an ordinary file"
+        raise InputError(f"cannot write {target}: it is {what}")
+    if any(_same(target, source) for source in inputs):
+        raise InputError(f"cannot write {target}: it is one of the inputs")
+    for descriptor, stream in enumerate(("input", "output", "error")):
+        if _same(target, descriptor):
+            raise InputError(f"cannot write {target}: it is this program's standard {stream}")
+
+
+def _same(target: Path, other: PathLike | int) -> bool:
+    return os.path.exists(other) and os.path.samestat(target.stat(), os.stat(other))
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]) -> None:
@@ -55,8 +66,6 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]
     for path in outputs:
         if path is not None:
             check_output(path, inputs)
-            if os.path.isdir(path):
-                raise InputError(f"cannot write {path}: it is a folder")
             if os.path.realpath(path) in taken:
                 raise InputError(f"cannot write {path}: it is named for two outputs")
             taken.add(os.path.realpath(path))
@@ -67,8 +76,6 @@ def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path
     """Yield a draft to write, with the same suffixes. It replaces `path` only if all goes well."""
     check_output(path, inputs)
     target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"cannot write {path}: it is not an ordinary file")
     draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{Path(path).name}")
     try:
         yield draft

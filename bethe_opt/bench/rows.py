@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, field, fields
-from pathlib import Path
 from typing import Any, BinaryIO, Self, get_origin
 
 from bethe_opt.base.errors import InputError
@@ -177,8 +176,6 @@ def appending(path: PathLike | None) -> Iterator[tuple[list[Row], Callable[[Row]
             os.fsync(file.fileno())
 
     check_output(path)
-    if Path(path).exists() and not Path(path).is_file():
-        raise InputError(f"cannot write {path}: it is not an ordinary file")
     with _writing(path):
         file = open(path, "a+b")  # noqa: SIM115 (closed below; only our own errors are translated)
     with file:

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -45,3 +47,13 @@ def test_an_output_never_replaces_an_input(file, tmp_path):
     link.symlink_to(path)
     assert "one of the inputs" in refusal(write_pr, link, 0.0, [path])
     assert path.read_text() == "MARKOV 0 0"
+
+
+@pytest.mark.parametrize("stream", ["stdin", "stdout", "stderr"])
+def test_an_output_never_replaces_a_redirected_stream(file, stream):
+    path = file("kept", "MARKOV 0 0\n")
+    program = "import sys; from bethe_opt.cli import main; sys.exit(main())"
+    with path.open("r" if stream == "stdin" else "a") as opened:
+        command = [sys.executable, "-c", program, "solve", "tree", "--mar", path]
+        assert subprocess.run(command, check=False, **{stream: opened}).returncode == 2
+    assert path.read_text().startswith("MARKOV 0 0\n")
