@@ -18,11 +18,13 @@ from bethe_opt.mesh.tabulate import shape_of, tabulate
 from bethe_opt.mesh.tangent import tangent_mesh
 
 _FIRST_ANGLE, _LAST_ANGLE = 1.001 * math.pi / 8, 1e-6
+"""The widest cell of a first round, and the narrowest of a tangent mesh."""
 _AHEAD = 4.0
 """Round the best point, a round aims at penalties this many times below the present gap."""
 _PRECISION = 25.0
 """A backend is asked to close its own gap to this many times less than the present one."""
 _SWEEPS = 45.0
+"""A round's effort, in sweeps over the energy's triangles. After that, branching pays better."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +114,10 @@ def _gap(question: Question) -> float:
 
 
 def _start(last: Round | None, grid: Grid, energy: Energy) -> Start:
-    pass_ = energy.shape.entries * grid.labels.mean() * max(2.0, len(energy.edges) / energy.n)
+    sweep = energy.shape.entries * grid.labels.mean() * max(2.0, len(energy.edges) / energy.n)
     if last is None or last.state is None:
-        return Start(effort=_SWEEPS * pass_)
-    return Start(state=last.state, old_labels=last.grid.most_like(grid), effort=_SWEEPS * pass_)
+        return Start(effort=_SWEEPS * sweep)
+    return Start(state=last.state, old_labels=last.grid.most_like(grid), effort=_SWEEPS * sweep)
 
 
 def _remembered(cells: Cells, grid: Grid, solved: Solved, refined: bool, shared: bool) -> Round:

@@ -72,22 +72,20 @@ def _fill(
     row: int,
     filled: int,
 ) -> tuple[int, int, int]:
-    """Go on filling the tables from a row of an edge, and say where to resume."""
+    """Go on filling the tables from a row of an edge, and say where to resume.
+
+    Rows are short, so entries are gathered across them and computed in batches.
+    """
     off, on, h = facts[0], facts[1], facts[2]
     enough = min(len(tables), filled + _ENTRIES_PER_CALL)
     batch = np.empty((7, BATCH))
     done, column = filled, 0
-    while (
-        done < enough or column
-    ):  # Rows are short, so entries are gathered and computed in batches.
+    while done < enough or column:
         count = 0
         while count < BATCH and (done + count < enough or column):
             i, j, w = edges[edge, 0], edges[edge, 1], weights[edge]
-            a, first, columns = (
-                label_start[i] + row,
-                label_start[j],
-                label_start[j + 1] - label_start[j],
-            )
+            a, first = label_start[i] + row, label_start[j]
+            columns = label_start[j + 1] - first
             if row == 0 or count == 0:
                 damped = math.exp(-abs(w))
             run = min(columns - column, BATCH - count)

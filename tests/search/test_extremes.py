@@ -7,7 +7,7 @@ import pytest
 
 from bethe_opt import Model, from_tables, generate, read, solve
 from tests.formulas import exact
-from tests.search.models import complete, log_z, overlap
+from tests.search.models import complete, log_z
 
 mp = exact.mp
 
@@ -138,4 +138,7 @@ def test_zeros_lie_below_any_softening_and_near_a_deep_one(seed):
         for depth in (-np.inf, -60.0)
     )
     assert hard.lower <= deep.upper
-    assert overlap(hard, deep) or hard.upper > deep.lower - 1e-3 or hard.status == "infeasible"
+    if hard.status == "infeasible":
+        assert deep.upper < 0
+    else:
+        assert hard.upper > deep.lower - 1e-3
