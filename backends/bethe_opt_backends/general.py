@@ -56,6 +56,7 @@ class GeneralSolver(Backend):
             energy.edges,
             energy.table_start,
             tables,
+            _is_ordered(energy),
             usable(energy, start.labels if start else None),
             gap / unit / 2,
             time.time() + stop.remaining,
@@ -86,3 +87,11 @@ class GeneralSolver(Backend):
             return max(finest, 1.0)
         enough = min(gap, largest) / (4 * (shifted.n + len(shifted.edges)))
         return max(finest, math.ldexp(1.0, math.frexp(enough)[1]) if enough else 0.0)
+
+
+def _is_ordered(energy: Energy) -> bool:
+    """Whether there are many labels, and each table is close to submodular or supermodular."""
+    if energy.labels.mean() < 4 or not np.isfinite(energy.table_costs).all():
+        return False
+    mixed = (np.diff(np.diff(energy.table(e), axis=0)) for e in range(len(energy.edges)))
+    return all(np.abs(steps).sum() <= 1.5 * abs(steps.sum()) + 1e-6 for steps in mixed)

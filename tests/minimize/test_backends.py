@@ -3,10 +3,21 @@
 import numpy as np
 import pytest
 
-from bethe_opt import Answer, Backend, Energy, InputError, Stop, backends, minimize
+from bethe_opt import (
+    Answer,
+    Backend,
+    Energy,
+    InputError,
+    Stop,
+    backends,
+    build_energy,
+    generate,
+    minimize,
+)
 from bethe_opt.energy.registry import load_backend
 from bethe_opt.testing import check_backend
 from bethe_opt_backends.elimination import Elimination
+from bethe_opt_backends.general import _is_ordered
 from tests.minimize.energies import complete, grid, min_marginals, random_energy, spin_glass
 from tests.search.models import table_of
 
@@ -65,6 +76,17 @@ def test_auto_matches_enumeration():
         assert result.status == ("optimal" if least < np.inf else "infeasible")
         assert result.energy == pytest.approx(least)
         assert result.lower_bound <= least + 1e-12
+
+
+@pytest.mark.parametrize("name", ["cpsat", "milp"])
+@pytest.mark.parametrize("seed", range(3))
+def test_branching_on_ranges_finds_the_optimum_of_a_mesh(name, seed):
+    model = generate(f"complete:n=4,W=6,seed={seed}")
+    energy = build_energy(model, eps=0.7, bounds="none").energy
+    assert _is_ordered(energy)
+    least, result = float(min_marginals(energy)[0]), minimize(energy, backend=name)
+    assert (result.status, result.energy) == ("optimal", pytest.approx(least, abs=1e-5))
+    assert result.lower_bound <= least
 
 
 @pytest.mark.parametrize("name", ["cpsat", "milp", "toulbar2", "mplp"])

@@ -1,6 +1,7 @@
 """The order encoding: Booleans "label >= k", whose products cost the tables' mixed differences."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from ortools.sat.python import cp_model
@@ -23,6 +24,8 @@ def solve(problem: Problem) -> Found:
     settings.linearization_level, settings.catch_sigint_signal = 2, False
     settings.num_workers, settings.random_seed = problem.threads, problem.seed
     settings.absolute_gap_limit, settings.max_time_in_seconds = problem.gap, problem.seconds
+    if problem.ordered:
+        _bisect(model, steps, solver)
     status = solver.solve(model)
     if status == cp_model.INFEASIBLE:
         return Found(True, None, math.inf)
@@ -32,6 +35,31 @@ def solve(problem: Problem) -> Found:
         raise RuntimeError(model.validate())
     labels = [sum(map(solver.boolean_value, chain)) for chain in steps]
     return Found(status == cp_model.OPTIMAL, labels, solver.best_objective_bound)
+
+
+def _bisect(
+    model: cp_model.CpModel, steps: list[list[cp_model.IntVar]], solver: cp_model.CpSolver
+) -> None:
+    """Halve every variable's range in turn, and spend the time on the LP alone."""
+    order = [(depth, step) for chain in steps for depth, step in _by_depth(chain, 0)]
+    model.add_decision_strategy(
+        [step for _, step in sorted(order, key=lambda pair: pair[0])],
+        cp_model.CHOOSE_FIRST,
+        cp_model.SELECT_MIN_VALUE,
+    )
+    settings = solver.parameters
+    settings.search_branching = cp_model.FIXED_SEARCH
+    settings.cp_model_presolve = settings.use_sat_inprocessing = False
+    settings.cp_model_probing_level = settings.symmetry_level = settings.cut_level = 0
+    settings.root_lp_iterations = 100_000
+
+
+def _by_depth(chain: list[cp_model.IntVar], depth: int) -> Iterator[tuple[int, cp_model.IntVar]]:
+    if chain:
+        middle = len(chain) // 2
+        yield depth, chain[middle]
+        yield from _by_depth(chain[:middle], depth + 1)
+        yield from _by_depth(chain[middle + 1 :], depth + 1)
 
 
 def _encode(model: cp_model.CpModel, steps: list[list[cp_model.IntVar]], problem: Problem) -> None:
@@ -54,13 +82,11 @@ def _encode(model: cp_model.CpModel, steps: list[list[cp_model.IntVar]], problem
         rows[j] += table[0] - table[0, 0]
         mixed = np.diff(np.diff(table, axis=0), axis=1)
         for a, b in np.argwhere(mixed).tolist():
-            # Minimising pushes a product one way, so it needs only the clauses that hold it back.
+            # Half of these clauses would do, but then the search would branch on every product.
             both = model.new_bool_var("")
-            if mixed[a, b] > 0:
-                model.add_bool_or([~steps[i][a], ~steps[j][b], both])
-            else:
-                model.add_implication(both, steps[i][a])
-                model.add_implication(both, steps[j][b])
+            model.add_bool_or([~steps[i][a], ~steps[j][b], both])
+            model.add_implication(both, steps[i][a])
+            model.add_implication(both, steps[j][b])
             terms.append(both)
             weights.append(int(mixed[a, b]))
     for chain, whole in zip(steps, rows, strict=True):

@@ -15,6 +15,8 @@ class Problem(NamedTuple):
     edges: Ints
     table_start: Ints
     table_costs: Floats
+    ordered: bool
+    """Whether the labels behave as a mesh's do, so that a search should split their ranges."""
     hint: Ints | None
     gap: float
     deadline: float

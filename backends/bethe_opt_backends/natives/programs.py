@@ -1,4 +1,4 @@
-"""The local polytope in Pyomo: a binary for each label, and a continuous share for each pair."""
+"""The local polytope in Pyomo: an indicator for each label, and a continuous share for each pair."""
 
 import itertools
 import math
@@ -18,6 +18,14 @@ _NAMES = {
     "cbc": ("ratioGap", "allowableGap", "randomCbcSeed", "threads"),
 }
 """Each solver's relative gap, absolute gap, seed and threads. Others keep their defaults."""
+_HIGHS_ON_MESHES = {
+    "mip_pscost_minreliable": 0,
+    "mip_heuristic_effort": 0.0,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+}
+"""The tree is small and each LP is dear, so strong branching and sub-MIPs cost more than they save."""
 
 
 def open_solver(name: str, options: dict[str, Any]) -> Any:
@@ -37,9 +45,10 @@ def solve(problem: Problem) -> Found:
     options = dict(problem.options)
     name = options.pop("solver")
     names = next((names for family, names in _NAMES.items() if family in name), ())
-    options = (
-        dict(zip(names, (0.0, problem.gap, problem.seed, problem.threads), strict=False)) | options
-    )
+    defaults = dict(zip(names, (0.0, problem.gap, problem.seed, problem.threads), strict=False))
+    if "highs" in name and problem.ordered:
+        defaults |= _HIGHS_ON_MESHES
+    options = defaults | options
     solver = open_solver(name, options)
     model, choices = _program(problem)
     results = solver.solve(model, load_solutions=False, options=options, timelimit=problem.seconds)
@@ -68,7 +77,8 @@ def _prepare_highs(options: dict[str, Any]) -> None:
 
 def _program(problem: Problem) -> tuple[Any, list[list[Any]]]:
     model = pyo.ConcreteModel()
-    model.x = pyo.Var(range(len(problem.unary_costs)), domain=pyo.Binary)
+    labels = range(len(problem.unary_costs))
+    model.x = pyo.Var(labels, domain=pyo.UnitInterval if problem.ordered else pyo.Binary)
     model.y = pyo.Var(range(len(problem.table_costs)), bounds=(0, 1))
     model.rows = pyo.ConstraintList()
     x, y = list(model.x.values()), list(model.y.values())
@@ -87,6 +97,11 @@ def _program(problem: Problem) -> tuple[Any, list[list[Any]]]:
     choices = [x[begin:end] for begin, end in itertools.pairwise(start)]
     for row in choices:
         model.rows.add(LinearExpression(row) == 1)
+    if problem.ordered:  # Branching on "label >= k" splits a range, where "label = k" chips at it.
+        model.steps = pyo.VarList(domain=pyo.Binary)
+        for row in choices:
+            for label in range(1, len(row)):
+                model.rows.add(LinearExpression(row[label:]) == model.steps.add())
     for e, (i, j) in enumerate(problem.edges.tolist()):
         shares, width = y[problem.table_start[e] : problem.table_start[e + 1]], len(choices[j])
         for a, chosen in enumerate(choices[i]):
