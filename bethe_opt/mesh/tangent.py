@@ -46,11 +46,11 @@ def tangent_mesh(
     # Each cell's label nearer to q = 1/2 comes first.
     corners = np.where((cells.low + cells.high > 0)[:, None], ends, ends[:, ::-1])
     angles = 2 * np.arctan(np.tanh(grid.points / 4))
-    edge = 0
+    edge = row = 0
     while edge < len(edges):
         stop._check()
-        edge = _lower(
-            tables, table_start, edge, edges, weights, concave, cell_start, corners,
+        edge, row = _lower(
+            tables, table_start, edge, row, edges, weights, concave, cell_start, corners,
             grid.label_start, facts, angles, best,
         )  # fmt: skip
     return grid, ends, Energy._packed(grid.label_start, unary, edges, tables)
@@ -99,6 +99,7 @@ def _lower(
     tables: Floats,
     table_start: Ints,
     edge: int,
+    row: int,
     edges: Ints,
     weights: Floats,
     concave: Floats,
@@ -108,18 +109,18 @@ def _lower(
     facts: Floats,
     angles: Floats,
     best: Floats,
-) -> int:
-    """Lower the tables to their triangles' planes, from one edge on, and say where to resume."""
+) -> tuple[int, int]:
+    """Lower the tables to their triangles' planes, from a row of cells on; say where to resume."""
     on, h, done = facts[1], facts[2], 0
-    while edge < len(edges) and done < _CELLS_PER_CALL:
+    while edge < len(edges):
         i, j, w, share = edges[edge, 0], edges[edge, 1], weights[edge], concave[edge]
         sign, crease = (1.0 if w >= 0 else -1.0), 2 * math.exp(-abs(w) / 2)
-        columns, across = (
-            label_start[j + 1] - label_start[j],
-            angle(best[i]) - sign * angle(best[j]),
-        )
+        columns = label_start[j + 1] - label_start[j]
+        across = angle(best[i]) - sign * angle(best[j])
         origin = table_start[edge] - label_start[i] * columns - label_start[j]
-        for a in range(cell_start[i], cell_start[i + 1]):
+        for a in range(cell_start[i] + row, cell_start[i + 1]):
+            if done >= _CELLS_PER_CALL:
+                return edge, a - cell_start[i]
             for b in range(cell_start[j], cell_start[j + 1]):
                 a0, a1, b0, b1 = corners[a, 0], corners[a, 1], corners[b, 0], corners[b, 1]
                 i0, i1, j0, j1 = angles[a0], angles[a1], sign * angles[b0], sign * angles[b1]
@@ -146,5 +147,5 @@ def _lower(
                             tables[origin + k * columns + m], height
                         )
                 done += 1
-        edge += 1
-    return edge
+        edge, row = edge + 1, 0
+    return edge, row

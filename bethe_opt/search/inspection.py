@@ -37,13 +37,14 @@ class Inspection:
     route: list[str]
 
     def __str__(self) -> str:
+        plural = "s" * (self.components != 1)
         zeros = ", with zeros" if self.has_zeros else ""
         return "\n".join(
             [
                 f"model     {self.model_class}{zeros}: {self.variables:,} variables, "
                 f"{self.edges:,} edges",
                 f"presolve  leaves {self.after_presolve:,} variables",
-                f"box       leaves {self.after_mk:,} open, in {self.components:,} components",
+                f"box       leaves {self.after_mk:,} open, in {self.components:,} component{plural}",
                 "route     " + "\n          ".join(self.route),
             ]
         )

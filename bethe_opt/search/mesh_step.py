@@ -9,6 +9,8 @@ from bethe_opt.mesh.grid import Mesh
 from bethe_opt.search.outcome import Obstacle
 from bethe_opt.search.visit import Visit
 
+_FINE = 48
+"""With more labels to a variable, a tangent mesh gives way to branching unless it halves the gap."""
 _NO_BOUND: Obstacle = "stalled", "the backend proves no bound; use one that does, or auto"
 _UNSOLVED: Obstacle = (
     "stalled",
@@ -60,7 +62,13 @@ def _chord_mesh(visit: Visit, solver: Solver, pruner: Solver | None, tangent: bo
         )
     node.last_round = last
     part.has_label_bounds |= proof.blame is not None
+    before = visit.gap
     paid = visit.absorb("mesh", proof, 0.2 if small else 0.005)
+    if tangent and small and last and last.grid.labels.mean() > _FINE and visit.gap > before / 2:
+        # In a flat valley no cell dies, and planes cannot follow a crease narrower than the cells.
+        node.last_round = None
+        part.rests["mesh"].record(False, 4)
+        return
     visit.progressed |= paid
     if last is None or visit.gap <= visit.budget or visit.stop():
         part.rests["mesh"].record(True)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from bethe_opt import Stop
+from bethe_opt import Model, Stop
 from bethe_opt.bounds.convex import convex_bound
 from bethe_opt.bounds.persistency import persistency
 from bethe_opt.bounds.proof import Question
@@ -168,3 +168,19 @@ def test_the_mean_of_the_tangent_energy_over_a_rounding_is_below_f(seed, scale):
             for a, b in itertools.pairwise(edges)
         )
         assert mean <= value(network, np.log(on / off)) + network.allowance()
+
+
+def test_one_huge_tangent_table_can_be_stopped_between_its_rows(monkeypatch):
+    network, checks = Model([0, 0], [(0, 1)], [20])._network, []
+    monkeypatch.setattr(Stop, "_check", lambda _: checks.append(1))
+
+    def table(count):
+        points = np.linspace(-5, 5, count)
+        cells = cells_between(np.repeat([0, 1], count), np.tile(points, 2))
+        box = Box(np.full(2, -5.0), np.full(2, 5.0))
+        checks.clear()
+        return tangent_mesh(network, box, cells, np.zeros(2), Stop())[2].table(0), len(checks)
+
+    (_, few), (huge, many) = table(5), table(701)
+    assert many >= few + 2
+    assert np.abs(huge - huge.T).max() < 1e-9

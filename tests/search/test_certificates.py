@@ -98,6 +98,14 @@ def test_the_routes_agree_and_no_box_loses_the_optimum(seed):
         ).all()
 
 
+@pytest.mark.parametrize("weights", [[19, -27.5, -19.7], [26.6, 21.6, 16.8], [30, 30, 30]])
+def test_a_flat_valley_is_closed_by_branching(weights):
+    model = complete([1e-7, 0, -5e-7], weights)
+    result = certified(model, 1e-8)
+    assert "branching" in {stage.step for stage in result.route}
+    assert dense_search(model, 11) <= result.upper
+
+
 @pytest.mark.parametrize("name", BP_FAILS)
 def test_the_models_where_bp_fails(name):
     model, expected = BP_FAILS[name]
