@@ -8,6 +8,7 @@ from bethe_opt import (
     Backend,
     Energy,
     InputError,
+    Start,
     Stop,
     backends,
     build_energy,
@@ -84,9 +85,11 @@ def test_branching_on_ranges_finds_the_optimum_of_a_mesh(name, seed):
     model = generate(f"complete:n=4,W=6,seed={seed}")
     energy = build_energy(model, eps=0.7, bounds="none").energy
     assert _is_ordered(energy)
-    least, result = float(min_marginals(energy)[0]), minimize(energy, backend=name)
-    assert (result.status, result.energy) == ("optimal", pytest.approx(least, abs=1e-5))
-    assert result.lower_bound <= least
+    least, start = float(min_marginals(energy)[0]), Start(np.zeros(energy.n, np.int64))
+    answer = load_backend(name).solve(energy, gap=1e-6, stop=Stop(), start=start)
+    assert answer.status == "optimal"
+    assert energy.evaluate(answer.labels) == pytest.approx(least, abs=1e-5)
+    assert least - 1e-5 <= answer.lower_bound <= least
 
 
 @pytest.mark.parametrize("name", ["cpsat", "milp", "toulbar2", "mplp"])

@@ -24,7 +24,7 @@ def solve(problem: Problem) -> Found:
     settings.linearization_level, settings.catch_sigint_signal = 2, False
     settings.num_workers, settings.random_seed = problem.threads, problem.seed
     settings.absolute_gap_limit, settings.max_time_in_seconds = problem.gap, problem.seconds
-    if problem.ordered:
+    if problem.ordered and problem.hint is not None:  # A fixed order finds good labels late.
         _bisect(model, steps, solver)
     status = solver.solve(model)
     if status == cp_model.INFEASIBLE:
