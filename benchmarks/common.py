@@ -1,7 +1,7 @@
 """Options, timing and output that the benchmarks share."""
 
 import csv
-import math
+import statistics
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import click
 from bethe_opt import Model, Result, generate, read, solve
 
 _ROOT = Path(__file__).parents[1]
-_REPEAT_FOR = 1.5
+_TURNS, _SECONDS_A_TURN, _ENOUGH_SECONDS = 5, 0.05, 8.0
 
 data_option = click.option(
     "--data",
@@ -35,12 +35,15 @@ def segmentations(data: Path) -> dict[str, Model]:
     return {path.stem: read(path) for path in sorted(data.glob("binary/Segmentation*.uai"))}
 
 
-def least_seconds(run: Callable[[], float]) -> float:
-    """The best of up to 20 runs, or of as many as it takes to fill a moment. One long run stands."""
-    times = [run()]
-    while len(times) < 20 and sum(times) < (_REPEAT_FOR if times[1:] else 3 * _REPEAT_FOR):
-        times.append(run())
-    return min(times)
+def side_by_side(*runs: Callable[[], float]) -> list[float]:
+    """The median seconds of each run. They take turns, so a slow spell of the machine hits all."""
+    times: list[list[float]] = [[] for _ in runs]
+    for _ in range(_TURNS):
+        for run, seen in zip(runs, times, strict=True):
+            until = sum(seen) + _SECONDS_A_TURN
+            while sum(seen) < min(until, _ENOUGH_SECONDS):
+                seen.append(run())
+    return [statistics.median(seen) for seen in times]
 
 
 def certified(model: Model, **options: Any) -> Result:
@@ -48,11 +51,6 @@ def certified(model: Model, **options: Any) -> Result:
     if result.status != "certified":
         raise click.ClickException(f"a run that is timed must be certified: {result.message}")
     return result
-
-
-def solving(models: Iterable[Model], **options: Any) -> float:
-    """The total time to certify them."""
-    return math.fsum(least_seconds(lambda m=m: certified(m, **options).seconds) for m in models)  # type: ignore[misc]
 
 
 def heading(*cells: str) -> None:

@@ -5,11 +5,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -20,14 +21,15 @@ from benchmarks.common import (
     data_option,
     drawn,
     heading,
-    least_seconds,
     row,
     segmentations,
-    solving,
+    side_by_side,
 )
 from benchmarks.scip import solve_continuous
-from bethe_opt import Model, Stop, build_energy, generate, minimize, solve
+from bethe_opt import Energy, Model, Stop, build_energy, generate, minimize, solve
 from bethe_opt.model.propagation import propagate
+
+Timer = Callable[[Model], float]
 
 _LIMIT = 60.0
 _EASY, _HARD = "denoising:size={},W=2,noise=1", "denoising:size=256,W=3,noise=2"
@@ -40,22 +42,15 @@ def goals(data: Path, draws: int) -> None:
     """Each speed goal beside what it is measured against."""
     heading("Work", "Ours", "Against", "Ratio", "Goal")
     models = drawn("complete:n=10,kind=attractive", 3 * draws)
-    published = solving(models, eps=0.25, published=True, backend="pymaxflow")
-    _faster(
-        "Attractive K10, eps 0.25; the published pipeline",
-        solving(models, eps=0.25),
-        published,
-        2000,
-    )
+    published = _solver(eps=0.25, published=True, backend="pymaxflow")
+    times = _totals(models, _solver(eps=0.25), published)
+    _faster("Attractive K10, eps 0.25; the published pipeline", *times, 2000)
     models = drawn("complete:n=10", draws)
-    _within(
-        "Mixed K10, eps 1e-9; eps 1e-3", solving(models, eps=1e-9), solving(models, eps=1e-3), 3
-    )
-    models = drawn("complete:n=6", draws)
-    _faster("Mixed K6, eps 0.01; SCIP", solving(models, eps=0.01), sum(map(_scip, models)), 1000)
-    models = drawn("complete:n=10", draws) + drawn("complete:n=10,W=10", draws)
-    outside = sum(solve(m, eps=0.01, backend="toulbar2", time_limit=_LIMIT).seconds for m in models)
-    _faster("Mixed K10, W 5 and 10, eps 0.01; toulbar2", solving(models, eps=0.01), outside, 30)
+    _within("Mixed K10, eps 1e-9; eps 1e-3", *_totals(models, _solver(eps=1e-9), _solver()), 3)
+    times = _totals(drawn("complete:n=6", draws), _solver(eps=0.01), _scip)
+    _faster("Mixed K6, eps 0.01; SCIP", *times, 1000)
+    times = _totals(models + drawn("complete:n=10,W=10", draws), _solver(eps=0.01), _toulbar2)
+    _faster("Mixed K10, W 5 and 10, eps 0.01; toulbar2", *times, 30)
 
     large, hard = [generate(_EASY.format(1024))], [generate(_HARD)]
     for name, models, eps, goal in (
@@ -63,19 +58,29 @@ def goals(data: Path, draws: int) -> None:
         ("Denoising 1024², W 2, noise 1", large, 1e-3, 2),
         ("Denoising 256², W 3, noise 2", hard, 1e-3, 10),
     ):
-        seconds, messages = _bp(models)
-        rate = f"{messages / seconds / 1e6:.0f} million messages a second"
-        _within(f"{name}; BP at {rate}", solving(models, eps=eps), seconds, goal)
+        ours, bp = _totals(models, _solver(eps=eps), lambda model: _bp(model)[0])
+        rate = sum(_bp(model)[1] for model in models) / bp / 1e6
+        _within(f"{name}; BP at {rate:.0f} million messages a second", ours, bp, goal)
     (small_seconds, small_bytes, _), (seconds, grown, peak) = map(_alone, (324, 1024))
     _within("Denoising 1024²; 324²", seconds, small_seconds, 13)
     _within("The same, memory above start-up", grown / 1e6, small_bytes / 1e6, 13, "MB")
     _within("Denoising 1024², peak memory; 2 GB", peak / 1e6, 2000.0, 1, "MB")
     for name, models in (
         ("Mixed K15", drawn("complete:n=15", draws)),
+        ("Mixed K20, W 10", drawn("complete:n=20,W=10", draws)),
         ("Denoising 1024², W 2", large),
         ("Denoising 256², W 3", hard),
     ):
-        _faster(f"{name}, two threads; one", solving(models, threads=2), solving(models), 1.6)
+        _faster(f"{name}, two threads; one", *_totals(models, _solver(threads=2), _solver()), 1.6)
+
+
+def _solver(**options: Any) -> Timer:
+    return lambda model: certified(model, **options).seconds
+
+
+def _totals(models: Iterable[Model], ours: Timer, other: Timer) -> tuple[float, float]:
+    pairs = [side_by_side(partial(ours, model), partial(other, model)) for model in models]
+    return sum(pair[0] for pair in pairs), sum(pair[1] for pair in pairs)
 
 
 def _faster(work: str, ours: float, other: float, goal: float) -> None:
@@ -97,18 +102,16 @@ def _scip(model: Model) -> float:
     return min(seconds, _LIMIT)
 
 
-def _bp(models: Iterable[Model]) -> tuple[float, int]:
+def _toulbar2(model: Model) -> float:
+    return solve(model, eps=0.01, backend="toulbar2", time_limit=_LIMIT).seconds
+
+
+def _bp(model: Model) -> tuple[float, int]:
     """The seconds and messages of the bare kernel with its fastest schedule, to a tolerance of 1e-9."""
-    messages = {}
-
-    def run(model: Model) -> float:
-        stop = Stop()
-        done = propagate(model._network, np.zeros(2 * model.m), stop, sweeps=100_000)
-        assert done.converged
-        messages[model] = done.updates
-        return stop.elapsed
-
-    return sum(least_seconds(partial(run, model)) for model in models), sum(messages.values())
+    stop = Stop()
+    done = propagate(model._network, np.zeros(2 * model.m), stop, sweeps=100_000)
+    assert done.converged
+    return stop.elapsed, done.updates
 
 
 def _alone(size: int) -> tuple[float, float, float]:
@@ -120,7 +123,7 @@ def _cost(size: int) -> tuple[float, float, float]:
     """The seconds, the growth of the peak memory, and the peak, on Linux."""
     certified(generate(_EASY.format(64)))
     before = psutil.Process().memory_info().rss
-    seconds = solving([generate(_EASY.format(size))])
+    (seconds,) = side_by_side(partial(_solver(), generate(_EASY.format(size))))
     status = Path("/proc/self/status").read_text()
     peak = 1024.0 * int(status.partition("VmHWM:")[2].split()[0])
     return seconds, peak - before, peak
@@ -138,11 +141,12 @@ def cuts() -> None:
         ("denoising:size=64,W=4,noise=2", "chord", 200),
     ):
         energy = build_energy(generate(spec), mesh=mesh, eps=eps).energy
-        times = (
-            least_seconds(lambda b=b, e=energy: minimize(e, backend=b).seconds)  # type: ignore[misc]
-            for b in backends
-        )
+        times = side_by_side(*(partial(_cut, energy, backend) for backend in backends))
         row(f"`{spec}`", mesh, eps, energy.shape.entries, *times)
+
+
+def _cut(energy: Energy, backend: str) -> float:
+    return minimize(energy, backend=backend).seconds
 
 
 @click.command()
@@ -151,14 +155,20 @@ def start_up() -> None:
     program = Path(sys.executable).with_name("bethe-opt")
     heading("Command", "Kernels", "Seconds")
     with tempfile.TemporaryDirectory() as cache:
+        environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
+
+        def run(command: str) -> float:
+            began = time.perf_counter()
+            subprocess.run(
+                [program, *command.split()], env=environment, capture_output=True, check=True
+            )
+            return time.perf_counter() - began
+
         for command, kernels in (
             ("--help", "none needed"),
             ("solve complete:n=10 --eps 1e-6", "compiled"),
             ("solve complete:n=10 --eps 1e-6", "cached"),
         ):
-            began = time.perf_counter()
-            environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-            subprocess.run(
-                [program, *command.split()], env=environment, capture_output=True, check=True
-            )
-            row(f"`bethe-opt {command}`", kernels, time.perf_counter() - began)
+            timed = partial(run, command)
+            seconds = timed() if kernels == "compiled" else side_by_side(timed)[0]
+            row(f"`bethe-opt {command}`", kernels, seconds)

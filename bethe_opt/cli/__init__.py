@@ -1,5 +1,6 @@
 """The command line. Each command is the function `command` in the module of its name."""
 
+import atexit
 import gc
 import logging
 import sys
@@ -44,9 +45,9 @@ def _program() -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit status. A refusal is one line on standard error."""
-    gc.set_threshold(
-        200_000
-    )  # Loading and compiling kernels makes many objects and little garbage.
+    # Loading kernels makes many objects and little garbage, so collections are slow and idle.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     notices = logging.getLogger("bethe_opt.kernels")
     notices.setLevel(logging.INFO)
     notices.handlers = [logging.StreamHandler(sys.stderr)]
