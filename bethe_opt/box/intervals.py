@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from bethe_opt.model.network import Network
 from bethe_opt.model.propagation import UPDATES_PER_CALL
 
 _THREADED_ARCS = 100_000
+_STRIPS = 4
+"""Strips of variables for each thread, so that one that finishes early can take another."""
 
 
 def mk_tolerance(budget: float, variables: int) -> float:
@@ -59,7 +62,8 @@ def _propagate(
     low, high = box.low.copy(), box.high.copy()
     pending = np.full(network.size, np.inf)
     threads = threads if len(messages) >= _THREADED_ARCS else 1
-    ends = [network.size * k // threads for k in range(threads + 1)]
+    strips = 1 if threads == 1 else _STRIPS * threads
+    ends = [network.size * k // strips for k in range(strips + 1)]
     batch = max(1, min(sweeps, threads * UPDATES_PER_CALL // max(1, len(messages))))
 
     def run(k: int) -> bool:
@@ -68,19 +72,17 @@ def _propagate(
             network, low, high, messages, pending, tolerance, share, batch, ends[k], ends[k + 1]
         )
 
-    for _ in range(0, sweeps, batch):
-        if stop():
-            break
-        if threads == 1:
+    turns = takewhile(lambda _: not stop(), range(0, sweeps, batch))
+    if threads == 1:
+        for _ in turns:
             if run(0):
                 break
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                if (
-                    all(list(pool.map(run, range(threads))))
-                    and not (pending > tolerance + share * (high - low)).any()
-                ):
-                    break
+        return Box(low, high)
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in turns:
+            quiet = all(list(pool.map(run, range(strips))))
+            if quiet and not (pending > tolerance + share * (high - low)).any():
+                break
     return Box(low, high)
 
 

@@ -1,5 +1,6 @@
 """The steps of a visit, and when each is worth a turn. No choice made here can falsify a bound."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,10 +12,12 @@ from bethe_opt.bounds.persistency import best_of_corners, persistency
 from bethe_opt.bounds.proof import Proof
 from bethe_opt.bounds.reweighted import tree_reweighted
 from bethe_opt.bounds.solver import TooLarge
+from bethe_opt.box.box import Box
 from bethe_opt.model.bethe import value
 from bethe_opt.model.fusion import fuse
 from bethe_opt.search.guess import can_factor, improve, random_start
 from bethe_opt.search.mesh_step import mesh_step
+from bethe_opt.search.parts import Part
 from bethe_opt.search.plan import Plan
 from bethe_opt.search.visit import Visit
 
@@ -56,17 +59,16 @@ def persistency_step(visit: Visit) -> None:
     part, rest = visit.part, visit.part.rests["persistency"]
     if not rest.is_over():
         return
-    solver = visit.solver("flow")
+    solver, is_first = visit.solver("flow"), part.attractive and part.cut_turns == 0
     widest = float(part.spans_of(visit.node.box).max())
     first = _FIRST_STEP * (4 if part.is_small else 1)
+    if is_first and part.is_small:
+        telling = _weigh_wells(part, visit.node.box)
+        part.cut_turns = sum(first / 2**turn > telling for turn in range(3))
     step = max(min(first / 2**part.cut_turns, widest / 12), 1e-6)
     part.cut_turns = min(part.cut_turns + 1, 20 if part.attractive else 2)
     try:
-        if part.attractive and part.cut_turns == 1 and part.is_small:
-            # MK's two corners are fixed points, and a small part has few other wells.
-            ends = (part.network.with_pins(end[: part.network.free]) for end in visit.node.box)
-            part.offer(point := fuse(part.network, *ends), value(part.network, point))
-        elif part.attractive and part.cut_turns == 1:
+        if is_first and not part.is_small:
             improve(part, best_of_corners(visit.question, solver), visit.stop)
         proof = persistency(visit.question, step, solver)
     except TooLarge:
@@ -80,6 +82,19 @@ def persistency_step(visit: Visit) -> None:
         return
     visit.progressed |= paid
     rest.record(paid, 2 if part.attractive else 8)
+
+
+def _weigh_wells(part: Part, box: Box) -> float:
+    """Offer the best of the box's two corners, and say what step should tell them apart.
+
+    MK's corners are fixed points, and a small attractive part has few other wells. A mesh's
+    penalties at a well come to about a third of the couplings' sum times the square of its step.
+    """
+    network = part.network
+    ends = [network.with_pins(end[: network.free]) for end in box]
+    part.offer(point := fuse(network, *ends), value(network, point))
+    lead = max(value(network, end) for end in ends) - part.best
+    return math.sqrt(3 * max(lead, 0.0) / (1 + np.abs(network.weights).sum()))
 
 
 def convex_step(visit: Visit) -> None:
