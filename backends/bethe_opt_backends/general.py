@@ -93,5 +93,6 @@ def _is_ordered(energy: Energy) -> bool:
     """Whether there are many labels, and each table is close to submodular or supermodular."""
     if energy.labels.mean() < 4 or not np.isfinite(energy.table_costs).all():
         return False
-    mixed = (np.diff(np.diff(energy.table(e), axis=0)) for e in range(len(energy.edges)))
+    sample = range(0, len(energy.edges), 1 + len(energy.edges) // 1000)  # It only steers a search.
+    mixed = (np.diff(np.diff(energy.table(e), axis=0)) for e in sample)
     return all(np.abs(steps).sum() <= 1.5 * abs(steps.sum()) + 1e-6 for steps in mixed)
