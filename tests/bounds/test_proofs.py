@@ -16,7 +16,7 @@ from bethe_opt.bounds.solver import Solver
 from bethe_opt.box.box import Box, first_box
 from bethe_opt.box.pins import subnetwork
 from bethe_opt.energy.registry import load_backend
-from bethe_opt.mesh.cells import cells_between
+from bethe_opt.mesh.cells import cells_between, spans
 from bethe_opt.mesh.tangent import tangent_mesh
 from bethe_opt.model.bethe import value
 from bethe_opt.model.cholesky import plan_factor
@@ -102,7 +102,8 @@ def test_mesh_rounds_stay_below_the_optimum_and_keep_it(seed):
 @pytest.mark.parametrize("attractive", [True, False])
 def test_persistency_keeps_every_optimum_from_any_start_and_does_shrink(attractive):
     shrunk = 0
-    for seed in SEEDS:
+    # The last two lose the optimum if each unmoved variable is proved, and not whole components.
+    for seed in (*SEEDS, 5339, 6346):
         network, rng = awkward(seed, attractive=attractive)._network, np.random.default_rng(seed)
         found = wells(network)
         optima = [z for z in found if value(network, z) <= value(network, found[0]) + 1e-13]
@@ -111,10 +112,10 @@ def test_persistency_keeps_every_optimum_from_any_start_and_does_shrink(attracti
             (found[-1], 0.03),
             (rng.normal(size=network.free), 0.3),
         ):
-            proof = persistency(question(network, first_box(network), start), step, solver("flow"))
-            if proof.box is not None:
-                shrunk += 1
-                assert all(holds(proof.box, z) for z in optima), seed
+            box = first_box(network)
+            proof = persistency(question(network, box, start), step, solver("flow"))
+            shrunk += spans(*proof.box).sum() < 0.9 * spans(*box).sum()
+            assert all(holds(proof.box, z) for z in optima), seed
     assert shrunk > len(SEEDS) / 2
 
 
