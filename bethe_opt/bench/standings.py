@@ -138,7 +138,8 @@ def contests(rows: Iterable[Row], refuted: Collection[str]) -> list[Contest]:
 def _place(row: Row) -> tuple[object, ...]:
     """An order that does not depend on which run finished first, with seed 2 before seed 10."""
     name = re.sub(r"\d+", lambda digits: digits[0].zfill(20), row.instance)
-    return row.family, name, -(row.eps or 0), row.seed, row.backend, row.mesh or "", row.key
+    problem = row.family, row.n or 0, name, -(row.eps or 0), row.seed
+    return *problem, row.backend, row.mesh or "", row.key
 
 
 def primal_gap(value: float, best: float) -> float:
