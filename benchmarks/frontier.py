@@ -42,10 +42,10 @@ def reach(data: Path) -> None:
         *((f"complete:n={n},W={w}", 1e-3) for n in (15, 20) for w in (5, 10)),
     ):
         _times(f"`{family}`", drawn(family, 10), eps)
-    small, bare = drawn("complete:n=5", 3) + drawn("complete:n=6", 3), False
+    small = drawn("complete:n=5", 3) + drawn("complete:n=6", 3)
     for backend in ("cpsat", "milp", "mplp", "elimination", "toulbar2"):
         name = "Mixed K5 and K6, no presolve or persistency"
-        _times(name, small, 0.01, backend, presolve=bare, persistency=bare)
+        _times(name, small, 0.01, backend, presolve=False, persistency=False)
     for backend in ("cpsat", "milp"):
         _times("Mixed K8", drawn("complete:n=8", 3), 0.01, backend)
 

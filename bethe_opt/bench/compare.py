@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from bethe_opt.base.checks import whole
 from bethe_opt.base.errors import BetheOptError, InputError, Interrupted
 from bethe_opt.base.records import PathLike, check_outputs
 from bethe_opt.bench.config import SUITE, sweeps_of
@@ -73,8 +74,8 @@ def compare(
 
 def _check_workers(jobs: int | None, executor: Executor | None, scheduler: str | None) -> None:
     check_executor(executor)
-    if jobs is not None and not (isinstance(jobs, int) and jobs >= 1):
-        raise InputError(f"jobs must be a whole number, 1 or more, not {jobs!r}")
+    if jobs is not None:
+        whole("jobs", jobs, 1)
     if sum(choice is not None for choice in (jobs, executor, scheduler)) > 1:
         raise InputError("give only one of jobs, scheduler and executor")
 

@@ -41,8 +41,7 @@ class Envelope(NamedTuple):
 
 def plan_factor(network: Network) -> Envelope:
     """Lay out the factor, in time and memory linear in the network."""
-    size = network.free
-    inner = network.edges[:, 1] < size
+    size, inner = network.free, network.inner
     order = _narrow_order(size, network.edges[inner])
     rows = np.arange(size)
     row_of = np.empty(size, np.int64)

@@ -1,6 +1,5 @@
 import math
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ from bethe_opt import Model, read, write
 from bethe_opt.formats import rows
 from bethe_opt.formats.models import load
 from bethe_opt.formats.results import write_mar, write_pr
+from tests.commands.test_commands import PROGRAM
 from tests.formats.oracles import log_weights, refusal
 
 HARD = Model.from_log_tables(
@@ -52,8 +52,7 @@ def test_an_output_never_replaces_an_input(file, tmp_path):
 @pytest.mark.parametrize("stream", ["stdin", "stdout", "stderr"])
 def test_an_output_never_replaces_a_redirected_stream(file, stream):
     path = file("kept", "MARKOV 0 0\n")
-    program = "import sys; from bethe_opt.cli import main; sys.exit(main())"
     with path.open("r" if stream == "stdin" else "a") as opened:
-        command = [sys.executable, "-c", program, "solve", "tree", "--mar", path]
+        command = [*PROGRAM, "solve", "tree", "--mar", path]
         assert subprocess.run(command, check=False, **{stream: opened}).returncode == 2
     assert path.read_text().startswith("MARKOV 0 0\n")
