@@ -1,5 +1,8 @@
 """The errors that the package raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 NOT_UTF8 = "the file's encoding is not UTF-8; save it as UTF-8 or ASCII text"
 
 
@@ -27,6 +30,15 @@ class Interrupted(KeyboardInterrupt):
 
     def __str__(self) -> str:
         return "interrupted; the partial result is in this exception's `result`"
+
+
+@contextmanager
+def prefixed(place: str) -> Iterator[None]:
+    """Put these words, such as a file's name, before any InputError of the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place} {error}") from None
 
 
 def for_lack_of_memory(error: BaseException | None) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bethe_opt.base.errors import InputError
+from bethe_opt.base.errors import InputError, prefixed
 from bethe_opt.cli.common import (
     CONVENTION,
     bounds_option,
@@ -59,9 +59,9 @@ def command(
     that a solver reports into the energy. A family such as complete:n=6,8,seed=0..4 is written to a
     folder, with those numbers in its index.jsonl.
     """
+    from bethe_opt.formats.energies import states_no_model
     from bethe_opt.formats.exports import export, exported_format
     from bethe_opt.formats.specs import is_spec
-    from bethe_opt.formats.subjects import states_no_model
 
     meshing["mesh"] = meshing["mesh"] or "chord"
     settings = {"mesh": meshing["mesh"], "eps": meshing["eps"]}
@@ -106,12 +106,10 @@ def _family(
     for spec in specs:
         path = folder / f"{file_stem(spec)}.{'LG' if to == 'lg' else to}"
         exported_format(path, to, source.paths)
-        try:
+        with prefixed(f"at {spec}:"):
             done = export(
                 dataclasses.replace(source, model=spec).pairwise("a mesh"), path, **meshing
             )
-        except InputError as error:
-            raise InputError(f"at {spec}: {error}") from None
         index(done, spec, **settings)
         yield done
 

@@ -18,9 +18,8 @@ from bethe_opt.formats.catalogue import FACTOR_FORMATS, SUFFIXES
 from bethe_opt.formats.energies import read_problem
 from bethe_opt.formats.files import STANDARD_INPUT, suffix_of
 from bethe_opt.formats.generators import FAMILIES, Spec
-from bethe_opt.formats.models import load
+from bethe_opt.formats.models import digest_of, load
 from bethe_opt.formats.specs import files_of, generate, is_spec, members, spelled
-from bethe_opt.formats.subjects import digest_of
 from bethe_opt.model.model import Model
 
 Source = PathLike | Model | FactorGraph | Energy

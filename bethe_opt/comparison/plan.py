@@ -24,8 +24,8 @@ from bethe_opt.energy.registry import (
     load_backend,
     registered_spelling,
 )
+from bethe_opt.formats.energies import states_no_model
 from bethe_opt.formats.specs import MOST_RUNS
-from bethe_opt.formats.subjects import states_no_model
 
 DEFAULT_EPS = {"certify": 1e-3, "energy": 0.1}
 """A single energy is built on the first box, with no refinement, so its mesh is far larger."""

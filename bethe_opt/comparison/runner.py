@@ -33,7 +33,7 @@ from bethe_opt.energy.incumbent import Incumbent
 from bethe_opt.energy.policy import Policy, energy_class
 from bethe_opt.energy.registry import load_backend, require
 from bethe_opt.factors.graph import FactorGraph, pairwise_only
-from bethe_opt.formats.subjects import digest_of
+from bethe_opt.formats.models import digest_of
 from bethe_opt.model.classes import model_class
 from bethe_opt.model.model import Model
 

@@ -1,10 +1,12 @@
-"""Finding where each factor begins, in formats whose blocks state their own lengths."""
+"""What UAI, libDAI and WCSP files share: a block of words for each factor, and its checks."""
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats, Ints
+from bethe_opt.base.arrays import Floats, Ints, owners, starts
 from bethe_opt.base.kernels import kernel
+from bethe_opt.formats.factors import largest_cost, sizes_of
 from bethe_opt.formats.words import Words
+from bethe_opt.model.limits import MAX_ENTRIES
 
 # A block is its arity, `per_member` words for each variable, and then perhaps a list: `extra`
 # words, the last of which counts the items, each of `item + item_per_member * arity` words. Where
@@ -54,3 +56,30 @@ def _walk(values: Floats, place: int, layout: Ints, heads: Ints) -> tuple[int, i
 
 
 _compiled_walk = kernel(_walk)
+
+
+def checked_sizes(words: Words, heads: Ints, arity: Ints, members: Ints, labels: Ints) -> Ints:
+    """The size of each table, if the scopes can be used. Factor k is declared at heads[k]."""
+    keys = np.sort((owners(starts(arity)) * len(labels) + members)[labels[members] > 1])
+    if (faulty := np.diff(keys) == 0).any():
+        k = keys[faulty.argmax()] // len(labels)
+        raise words.fault(heads[k], f"factor {k} names one variable twice (a self-loop)")
+    sizes = sizes_of(labels, arity, members)
+    totals = np.cumsum(np.append(labels.sum(), np.minimum(sizes, MAX_ENTRIES + 1)))
+    if (faulty := totals > MAX_ENTRIES).any():
+        place = np.append(0, heads)[faulty.argmax()]
+        raise words.fault(place, f"the tables are beyond the limit of {MAX_ENTRIES:,} entries")
+    return sizes.astype(np.int64)
+
+
+def read_labels(words: Words, places: Ints) -> Ints:
+    return words.wholes(places, "a number of states", 1, MAX_ENTRIES)
+
+
+def check_costs(words: Words, places: Ints, costs: Floats, as_model: bool) -> None:
+    limit = largest_cost(as_model)
+    words.refuse(
+        places,
+        ~((np.abs(costs) <= limit) | (costs == np.inf)),
+        f"{{}} gives a log weight beyond the limit of {limit:.0e} in size",
+    )

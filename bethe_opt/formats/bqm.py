@@ -9,7 +9,7 @@ import numpy as np
 from bethe_opt.base.errors import InputError
 from bethe_opt.energy.binary import bqm_terms
 from bethe_opt.formats.couplings import named_edges, named_numbers
-from bethe_opt.formats.files import fault_in
+from bethe_opt.formats.files import fault_in, read_by_library
 from bethe_opt.formats.quadratic import Quadratic
 
 
@@ -63,13 +63,8 @@ def _through_dimod(name: str, load: Callable[[Any], Any]) -> Quadratic:
         import dimod
     except ImportError:
         raise InputError(f"{name}: reading it needs dimod; install bethe-opt[dimod]") from None
-    try:
+    with read_by_library(name, "dimod reads no BinaryQuadraticModel in it"):
         terms = bqm_terms(load(dimod.BinaryQuadraticModel))
-    except MemoryError:
-        raise
-    except Exception as error:  # dimod has no error of its own for a damaged file
-        cause = ascii(str(error))[1:-1][:120]
-        raise InputError(f"{name}: dimod reads no BinaryQuadraticModel in it: {cause}") from None
     n = len(terms.names)
     return Quadratic(
         "ising" if terms.spins else "qubo",

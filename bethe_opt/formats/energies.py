@@ -9,14 +9,14 @@ from bethe_opt.base.arrays import Ints
 from bethe_opt.base.records import PathLike
 from bethe_opt.energy.energy import Energy
 from bethe_opt.energy.restrict import restrict
+from bethe_opt.formats.catalogue import FACTOR_FORMATS
 from bethe_opt.formats.evidence import evidence_on
-from bethe_opt.formats.factor_graphs import Tables
-from bethe_opt.formats.factors import Factors
+from bethe_opt.formats.files import STANDARD_INPUT, suffix_of
 from bethe_opt.formats.parse import Reading, read_factors
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class FileEnergy:
     """An energy, and the way back to its file's own terms."""
 
     energy: Energy
@@ -41,26 +41,26 @@ def read_problem(
     kind: str | None = None,
     maximise: bool = False,
     evidence: PathLike | None = None,
-) -> Problem:
+) -> FileEnergy:
     """`read_energy`, with evidence, and with what is needed to state an answer."""
     factors = read_factors(path, Reading(format, kind, None, maximise), as_model=False)
-    if not isinstance(factors, Factors):
-        graph = factors.graph() if isinstance(factors, Tables) else factors
-        graph = graph._given(evidence_on(graph, path, evidence))
-        energy = graph._energy(factors.ceiling if isinstance(factors, Tables) else np.inf)
-        unseen = np.zeros(graph.n, np.int64)
-        return Problem(energy, None, graph.convention, graph.names, unseen, graph.state_names)
-    energy, observed = factors.energy(), np.zeros(len(factors.labels), np.int64)
-    if (seen := evidence_on(factors, path, evidence)) is not None:
+    seen, observed = evidence_on(factors, path, evidence), np.zeros(len(factors.labels), np.int64)
+    if not factors.is_pairwise:
+        energy = factors.graph(seen)._energy(factors.ceiling)
+    elif seen is None:
+        energy = factors.energy()
+    else:
         # Labels are dropped and not forbidden, as the cut backends take only finite costs.
-        variables, states = seen.T
+        energy, (variables, states) = factors.energy(), seen.T
         observed[variables] = states
         keep = ~np.repeat(np.isin(np.arange(energy.n), variables), energy.labels)
         keep[energy.label_start[variables] + observed[variables]] = True
         energy = restrict(energy, keep).energy
         if (observed[variables] != states).any():  # one variable was seen in two states
             energy = energy._with_costs(energy.unary_costs, energy.table_costs, np.inf)
-    return Problem(energy, factors.sense, factors.convention, factors.names, observed)
+    return FileEnergy(
+        energy, factors.sense, factors.convention, factors.names, observed, factors.state_names
+    )
 
 
 def read_energy(
@@ -72,3 +72,11 @@ def read_energy(
     product of the factors, or a quadratic objective, negated if that is to be maximised.
     """
     return read_problem(path, format=format, kind=kind, maximise=maximise).energy
+
+
+def states_no_model(path: PathLike, format: str | None) -> bool:
+    """A WCSP, or tables with more than two labels. Standard input cannot be read to find out."""
+    stated = (format or suffix_of(path)).lower()
+    if stated == "wcsp" or stated not in FACTOR_FORMATS or path == STANDARD_INPUT:
+        return stated == "wcsp"
+    return bool(read_energy(path, format=format).labels.max(initial=0) > 2)

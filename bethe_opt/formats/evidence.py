@@ -10,7 +10,6 @@ import numpy as np
 from bethe_opt.base.arrays import Ints
 from bethe_opt.base.errors import InputError
 from bethe_opt.base.records import PathLike
-from bethe_opt.factors.graph import FactorGraph
 from bethe_opt.formats.factors import Factors
 from bethe_opt.formats.files import STANDARD_INPUT
 from bethe_opt.formats.words import Words
@@ -24,17 +23,13 @@ _ONLY_PAIRS = re.compile(r"(?:\s*+\S++[ \t]++\S++[ \t]*+$)++\s*", re.MULTILINE)
 Evidence = PathLike | Mapping[Any, Hashable]
 
 
-def evidence_on(
-    factors: Factors | FactorGraph, source: PathLike, evidence: Evidence | None
-) -> Ints | None:
+def evidence_on(factors: Factors, source: PathLike, evidence: Evidence | None) -> Ints | None:
     """Rows `variable state`, if there is any evidence, for what was read from `source`."""
     if source == evidence == STANDARD_INPUT:
         raise InputError("the model and the evidence cannot both come from standard input")
     if evidence is None:
         return None
-    first = factors.first if isinstance(factors, Factors) else 0
-    states = None if isinstance(factors, Factors) else factors.state_names
-    return observations(evidence, factors.labels, factors.names, first, states)
+    return observations(evidence, factors.labels, factors.names, factors.first, factors.state_names)
 
 
 def observations(

@@ -1,17 +1,19 @@
-"""What every reader produces: factors on at most two variables, with tables of costs."""
+"""What every reader produces: factors with tables of costs."""
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats, Ints, spans, starts
+from bethe_opt.base.arrays import Floats, Ints, owners, spans, starts
 from bethe_opt.base.rounding import grouped_sum
 from bethe_opt.energy.energy import Energy
+from bethe_opt.factors.graph import FactorGraph, Names
 from bethe_opt.model.model import LARGEST_LOG, Model
 
-ABSENT = -1
 ROUNDED_SUM = 0.02
 """How far from 1 a writer's rounding may leave a sum of probabilities."""
 
@@ -39,11 +41,13 @@ def observed(unary: Floats, evidence: Ints | None) -> Floats:
 class Factors:
     labels: Ints
     """The number of states of each variable."""
-    scopes: Ints
-    """(f, 2): each factor's variables, padded at the end with ABSENT."""
+    arity: Ints
+    members: Ints
+    """The scopes, one after another."""
     costs: Floats
-    """The tables one after another, row by row: minus the log of each weight."""
+    """The tables one after another, last variable fastest: minus the log of each weight."""
     names: Sequence[Hashable] | None = None
+    state_names: tuple[Names, ...] | None = None
     sense: int | None = None
     """For a quadratic objective, its value is `sense` times the energy."""
     convention: str | None = None
@@ -53,23 +57,51 @@ class Factors:
     first: int | None = 0
     """The number by which the file knows its first variable; None if it has only names."""
 
+    @classmethod
+    def of(cls, graph: FactorGraph) -> Self:
+        arrays = graph.labels, graph.arity, graph.members, 0.0 - graph.logs
+        return cls(*arrays, graph.names, graph.state_names)
+
+    def reversed(self) -> Self:
+        """The same entries, taken with each scope's first variable fastest."""
+        start = starts(self.arity)
+        mirror = np.repeat(start[:-1] + start[1:] - 1, self.arity) - np.arange(start[-1])
+        return replace(self, members=self.members[mirror])
+
+    @property
+    def is_pairwise(self) -> bool:
+        """Whether they make an `energy`, which has no place for the names of states."""
+        return self.state_names is None and bool(self._free_arity.max(initial=0) <= 2)
+
+    @property
+    def is_model(self) -> bool:
+        return self.is_pairwise and bool(self.labels.max(initial=0) <= 2)
+
+    def graph(self, evidence: Ints | None) -> FactorGraph:
+        """The factor graph, with the rows `variable state` of `evidence` imposed."""
+        return FactorGraph._packed(
+            *(self.labels, self.arity, self.members, 0.0 - self.costs),
+            names=None if self.names is None else tuple(self.names),
+            state_names=self.state_names,
+            convention=self.convention,
+        )._given(evidence)
+
     def energy(self) -> Energy:
-        """The same sum, with unary factors and constants gathered."""
-        arity, sizes = self._arity, table_sizes(self.labels, self.scopes)
-        entry_arity = np.repeat(arity.astype(np.int8), sizes)
-        label_start = starts(self.labels)
-        slots = spans(label_start[self.scopes[arity == 1, 0]], sizes[arity == 1])
+        """The sum of pairwise factors, with unary ones and constants gathered."""
+        entry_arity = np.repeat(self._free_arity.astype(np.int8), self.sizes)
+        label_start, singles = starts(self.labels), self._free_members(1)
+        slots = spans(label_start[singles], self.labels[singles])
         return Energy._packed(
             label_start,
             grouped_sum(slots, self.costs[entry_arity == 1], int(label_start[-1])),
-            self.scopes[arity == 2],
+            self._free_members(2).reshape(-1, 2),
             self.costs[entry_arity == 2],
             math.fsum(self.costs[entry_arity == 0]),
             ceiling=self.ceiling,
         )
 
     def model(self, evidence: Ints | None = None) -> Model:
-        """The model of binary factors, with the rows `variable state` of `evidence` imposed."""
+        """The model of binary pairwise factors, with `evidence` as for `graph`."""
         energy = self.energy()
         unary = np.full((energy.n, 2), -np.inf)
         unary[np.arange(2) < self.labels[:, None]] = 0.0 - energy.unary_costs
@@ -80,21 +112,32 @@ class Factors:
 
     def _gathered_magnitude(self) -> float:
         """The scale of the rounding errors in the entries that `energy` adds, which may cancel."""
-        arity, first = self._arity, self.scopes[:, 0]
-        repeats = np.bincount(first[arity == 1], minlength=len(self.labels) + 1)
-        gathered = (arity == 0) | ((arity == 1) & (repeats[first] > 1))
-        costs = self.costs[np.repeat(gathered, table_sizes(self.labels, self.scopes))]
+        gathered, singles = self._free_arity == 0, self._free_members(1)
+        gathered[self._free_arity == 1] = np.bincount(singles)[singles] > 1
+        costs = self.costs[np.repeat(gathered, self.sizes)]
         return float(np.sum(1 + np.abs(costs[costs < np.inf])))
 
-    @property
-    def _arity(self) -> Ints:
-        arity: Ints = (self.scopes[:, 0] != ABSENT).astype(np.int64) + (self.scopes[:, 1] != ABSENT)
-        return arity
+    @cached_property
+    def sizes(self) -> Ints:
+        return sizes_of(self.labels, self.arity, self.members).astype(np.int64)
+
+    @cached_property
+    def _free_arity(self) -> Ints:
+        """A variable with one state has no say in a table's layout, so it leaves every scope."""
+        factors = owners(starts(self.arity))[self.labels[self.members] > 1]
+        return np.bincount(factors, minlength=len(self.arity))
+
+    def _free_members(self, arity: int) -> Ints:
+        """The scopes of the factors that are left with this many variables."""
+        is_chosen = np.repeat(self._free_arity == arity, self.arity)
+        return self.members[is_chosen & (self.labels[self.members] > 1)]
 
 
-def table_sizes(labels: Ints, scopes: Ints) -> Ints:
-    padded = np.append(labels, 1)  # read by ABSENT
-    sizes: Ints = padded[scopes[:, 0]] * padded[scopes[:, 1]]
+def sizes_of(labels: Ints, arity: Ints, members: Ints) -> Floats:
+    """The size of each table, as a double, since a file may claim any."""
+    sizes = np.ones(len(arity))
+    with np.errstate(over="ignore"):
+        np.multiply.at(sizes, owners(starts(arity)), labels[members].astype(np.float64))
     return sizes
 
 

@@ -2,7 +2,8 @@
 
 import io
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from bethe_opt.base.errors import NOT_UTF8, InputError
@@ -18,11 +19,8 @@ def name_of(path: PathLike) -> str:
     """What to call a file in a message."""
     if not isinstance(path, str | Path) and not hasattr(path, "__fspath__"):
         raise InputError(f"a file is given by its path, not by a {type(path).__name__}")
-    return "standard input" if path == STANDARD_INPUT else _printable(str(Path(path)))
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)
+    name = "standard input" if path == STANDARD_INPUT else str(Path(path))
+    return name if name.isprintable() else repr(name)
 
 
 def suffix_of(path: PathLike) -> str:
@@ -70,3 +68,14 @@ def fault_in(name: str, text: str, character: int, cause: str) -> InputError:
     if UNDECODED in text[begin : character + 200].partition("\n")[0] and NOT_UTF8 not in cause:
         cause = f"{NOT_UTF8} ({cause})"
     return InputError(f"{name}, line {line}: {cause}")
+
+
+@contextmanager
+def read_by_library(name: str, failure: str) -> Iterator[None]:
+    """numpy, scipy, dimod and pgmpy have no error of their own for a damaged file."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name}: {failure}: {ascii(str(error))[1:-1]:.200}") from None

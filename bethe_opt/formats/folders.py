@@ -10,7 +10,7 @@ from bethe_opt.base.records import PathLike
 from bethe_opt.energy.energy import Energy
 from bethe_opt.energy.index import add_to_index, open_folder
 from bethe_opt.formats.exports import Export, write_energy
-from bethe_opt.formats.subjects import digest_of
+from bethe_opt.formats.models import digest_of
 from bethe_opt.methods.common.solver import Call
 from bethe_opt.model.model import Model
 from bethe_opt.search.result import fingerprint

@@ -113,14 +113,6 @@ class Spec:
         return InputError(f"generator {self.family}: {cause}")
 
 
-def generate(spec: str, *, edges: ArrayLike | None = None) -> Model:
-    """The model that a spec such as `complete:n=10,W=5,kind=mixed,seed=0` names.
-
-    The family `graph` takes `edges`. Its `file=` is read by `bethe_opt.generate`.
-    """
-    return draw(Spec.parse(spec), edges)
-
-
 def draw(spec: Spec, edges: ArrayLike | None = None) -> Model:
     if (spec.family == "graph") != (edges is not None):
         raise spec.fault(

@@ -3,18 +3,19 @@
 import numpy as np
 
 from bethe_opt.base.arrays import owners, spans, starts
-from bethe_opt.formats.blocks import LIBDAI_FACTOR, find_blocks
-from bethe_opt.formats.factor_graphs import (
-    Tables,
+from bethe_opt.formats.blocks import (
+    LIBDAI_FACTOR,
     check_costs,
     checked_sizes,
+    find_blocks,
     read_labels,
 )
+from bethe_opt.formats.factors import Factors
 from bethe_opt.formats.words import Words
 from bethe_opt.model.limits import MAX_FACTORS
 
 
-def read_libdai(words: Words, as_model: bool) -> Tables:
+def read_libdai(words: Words, as_model: bool) -> Factors:
     """Variables are ordered by label, as in libDAI."""
     count = words.count(0, "the number of factors", MAX_FACTORS)
     heads, arity, end = find_blocks(words, 1, count, LIBDAI_FACTOR)
@@ -40,4 +41,4 @@ def read_libdai(words: Words, as_model: bool) -> Tables:
     costs[cells] = 0.0 - words.logs(index_places + 1)
     check_costs(words, index_places + 1, costs[cells], as_model)
     words.refuse_rest(end, "the last factor")
-    return Tables(labels, arity, members, costs, names.tolist()).reversed()
+    return Factors(labels, arity, members, costs, names.tolist()).reversed()

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from bethe_opt.base.errors import InputError
+from bethe_opt.base.errors import InputError, prefixed
 from bethe_opt.formats.couplings import entries_of, matrix_edges, pairs_of
 from bethe_opt.formats.edge_lists import edge_terms, is_regular, with_header
 from bethe_opt.formats.edge_tables import clean_edge_lines, edge_lines, header_of
-from bethe_opt.formats.files import fault_in
+from bethe_opt.formats.files import fault_in, read_by_library
 from bethe_opt.formats.labels import Labels, only_counts, square
 from bethe_opt.formats.quadratic import Quadratic
 from bethe_opt.formats.tables import Table, read_table
@@ -29,13 +29,8 @@ _ZERO_IT = "write 0 on the diagonal"
 
 def read_numpy(name: str, contents: bytes, kind: str) -> Quadratic:
     """What numpy's `save`, its `savez` of one array, or scipy's `save_npz` writes."""
-    try:
+    with read_by_library(name, "numpy reads no array of numbers in it"):
         matrix = _stored_matrix(contents)
-    except MemoryError:
-        raise
-    except Exception as error:  # neither library has an error of its own for a damaged file
-        cause = ascii(str(error))[1:-1][:120]
-        raise InputError(f"{name}: numpy reads no array of numbers in it: {cause}") from None
     return _terms(name, matrix, kind)
 
 
@@ -177,12 +172,10 @@ def _labelled(table: Table) -> tuple[Any, Labels | None]:
     for side in [across] * bool(top) + [down] * bool(left):
         total = [bool(re.fullmatch(r"(grand )?totals?|sum|all", x, re.I)) for x in side.cells]
         side.refuse(~side.filled | np.array(total), "expected a variable's label, found {}")
-    try:
+    with prefixed(f"{table.name}:"):
         return square(
             "the matrix", matrix, _names(down if left else across), _names(across if top else down)
         )
-    except InputError as error:
-        raise InputError(f"{table.name}: {error}") from None
 
 
 def _has_corner(table: Table) -> bool:
@@ -213,7 +206,7 @@ def _terms(name: str, matrix: Any, kind: str, names: Labels | None = None) -> Qu
     if (n := matrix.shape[0]) > MAX_VARIABLES:
         raise InputError(f"{name}: the matrix is beyond the limit of {MAX_VARIABLES:,} rows")
     layout = f"a {n:,} by {n:,} matrix"
-    try:
+    with prefixed(f"{name}:"):
         if kind == "qubo":
             entries = entries_of("Q", matrix, n)
             pairs, weights = pairs_of(entries), entries.data
@@ -222,6 +215,4 @@ def _terms(name: str, matrix: Any, kind: str, names: Labels | None = None) -> Qu
             symbol = "J" if kind == "ising" else "W"
             pairs, weights = matrix_edges(symbol, matrix, n, loops=kind == "ising")
             layout += ", each pair counts once" + ", and the diagonal is h" * (kind == "ising")
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
     return Quadratic(kind, n, pairs, weights, layout, names)

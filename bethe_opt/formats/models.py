@@ -6,14 +6,14 @@ from typing import IO, Any
 import numpy as np
 
 from bethe_opt.base.arrays import starts
-from bethe_opt.base.errors import InputError
+from bethe_opt.base.digests import fingerprint
+from bethe_opt.base.errors import InputError, prefixed
 from bethe_opt.base.outputs import MODEL, check_outputs, text_file
 from bethe_opt.base.records import PathLike
 from bethe_opt.energy.energy import Energy
-from bethe_opt.factors.graph import FactorGraph
+from bethe_opt.factors.graph import ARRAYS, FactorGraph
 from bethe_opt.formats.evidence import Evidence, evidence_on, observations
-from bethe_opt.formats.factor_graphs import Tables
-from bethe_opt.formats.factors import Factors, observed, states_of
+from bethe_opt.formats.factors import observed, states_of
 from bethe_opt.formats.files import format_of, name_of
 from bethe_opt.formats.parse import Reading, read_factors
 from bethe_opt.formats.specs import first_vertex, generate, is_spec
@@ -42,14 +42,11 @@ def read(
     pairwise, and else a FactorGraph; so is that of any BIF file.
     """
     factors = read_factors(path, Reading(format, kind, temperature, maximise), as_model=True)
-    if not isinstance(factors, Factors):
-        graph = factors.graph() if isinstance(factors, Tables) else factors
-        return graph._given(evidence_on(graph, path, evidence))
     seen = evidence_on(factors, path, evidence)
-    try:
+    if not factors.is_model:
+        return factors.graph(seen)
+    with prefixed(f"{name_of(path)}: with its factors multiplied,"):
         return factors.model(seen)
-    except InputError as error:
-        raise InputError(f"{name_of(path)}: with its factors multiplied, {error}") from None
 
 
 def load(source: PathLike, *, evidence: PathLike | None = None, **reading: Any) -> Model | Any:
@@ -65,7 +62,7 @@ def load(source: PathLike, *, evidence: PathLike | None = None, **reading: Any) 
     if evidence is None:
         return model
     if isinstance(model, FactorGraph):
-        return model._given(evidence_on(model, source, evidence))
+        return model._given(observations(evidence, model.labels, None, 0))
     seen = observations(evidence, states_of(model), None, first_vertex(str(source)))
     unary = observed(model.unary, seen)
     return Model.from_log_tables(unary, model.edges, model.tables, model.offset)
@@ -102,3 +99,16 @@ def print_model(stream: IO[str], model: Model | FactorGraph, format: str) -> Non
         starts(states), -unary, model.edges, -model.tables.ravel(), -model.offset
     )
     write_uai(stream, energy, logs=format == "lg")
+
+
+def digest_of(problem: Model | FactorGraph | Energy) -> str:
+    if isinstance(problem, FactorGraph):
+        arrays: list[Any] = [getattr(problem, name) for name in ARRAYS]
+    elif isinstance(problem, Model):
+        arrays = [problem.unary, problem.edges, problem.tables, np.array(problem.offset)]
+    else:
+        arrays = [problem.label_start, problem.unary_costs, problem.edges, problem.table_costs]
+        arrays.append(np.array(problem.constant))
+        if problem.ceiling <= problem.magnitude:  # or it forbids nothing more
+            arrays.append(np.array(problem.ceiling))
+    return fingerprint(*(np.ascontiguousarray(array).ravel().data for array in arrays))

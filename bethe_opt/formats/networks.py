@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from bethe_opt.energy.binary import SPINS
 from bethe_opt.factors.graph import FactorGraph
 from bethe_opt.formats.adapters import ising_sign, logs_of, quadratic_model
 from bethe_opt.formats.couplings import named_edges, named_numbers
-from bethe_opt.formats.factor_graphs import Tables
+from bethe_opt.formats.factors import Factors
+from bethe_opt.formats.files import read_by_library
 from bethe_opt.model.model import Model
 
 _Items = list[tuple[Any, dict[Any, Any]]]
@@ -93,28 +95,24 @@ def from_pgmpy(network: Any, evidence: Mapping[Any, Hashable] | None = None) -> 
     for a variable's second state. Any other, or any with `evidence`, gives a FactorGraph.
     """
     graph = _pgmpy_graph(network)
-    tables = Tables(graph.labels, graph.arity, graph.members, 0.0 - graph.logs, graph.names)
-    if evidence is None and graph.labels.max(initial=0) <= 2 and tables.is_pairwise:
-        return tables.pairwise().model()
+    factors = replace(Factors.of(graph), state_names=None)
+    if evidence is None and factors.is_model:
+        return factors.model()
     return graph if evidence is None else graph.given(evidence)
 
 
-def read_bif(name: str, text: str) -> FactorGraph:
+def read_bif(name: str, text: str) -> Factors:
     try:
         with warnings.catch_warnings(action="ignore"):
             from pgmpy.readwrite import BIFReader
     except ImportError:
         raise InputError(f"{name}: BIF is read by pgmpy; install bethe-opt[pgmpy]") from None
-    try:
+    with read_by_library(name, "pgmpy cannot read it as BIF"):
         network = BIFReader(string=text).get_model()
         network.check_model()
-    except MemoryError:
-        raise
-    except Exception as error:  # pgmpy's parser has no error of its own
-        raise InputError(f"{name}: pgmpy cannot read it as BIF: {error!r:.200}") from None
     if not network.nodes:
         raise InputError(f"{name}: pgmpy finds no variable in it")
-    return _pgmpy_graph(network)
+    return Factors.of(_pgmpy_graph(network))
 
 
 def _pgmpy_graph(network: Any) -> FactorGraph:

@@ -6,12 +6,10 @@ import re
 from dataclasses import dataclass, replace
 
 from bethe_opt.base.checks import one_of, positive, switch
-from bethe_opt.base.errors import InputError
+from bethe_opt.base.errors import InputError, prefixed
 from bethe_opt.base.records import PathLike
-from bethe_opt.factors.graph import FactorGraph
 from bethe_opt.formats import bqm, edge_lists, matrices
 from bethe_opt.formats.catalogue import FACTOR_FORMATS, FORMATS, KINDS, SUFFIXES
-from bethe_opt.formats.factor_graphs import Tables
 from bethe_opt.formats.factors import Factors
 from bethe_opt.formats.files import (
     STANDARD_INPUT,
@@ -54,10 +52,8 @@ class Reading:
     maximise: bool = False
 
 
-def read_factors(
-    path: PathLike, reading: Reading, as_model: bool
-) -> Factors | Tables | FactorGraph:
-    """Factors if they make a Model or else an Energy. A BIF file keeps its states' names."""
+def read_factors(path: PathLike, reading: Reading, as_model: bool) -> Factors:
+    """`as_model` says that the costs will become weights, and not an energy."""
     name = name_of(path)
     if path != STANDARD_INPUT and not os.path.exists(path):
         raise InputError(f"cannot read {name}: there is no such file")
@@ -75,16 +71,6 @@ def read_factors(
         format = format_of(path, reading.format, FORMATS)
     if format not in FACTOR_FORMATS:
         return _read_objective(path, format, reading, as_model)
-    tables = _read_tables(path, format, reading, as_model)
-    if isinstance(tables, FactorGraph) or (as_model and tables.labels.max(initial=0) > 2):
-        return tables
-    return tables.pairwise() if tables.is_pairwise else tables
-
-
-def _read_tables(
-    path: PathLike, format: str, reading: Reading, as_model: bool
-) -> Tables | FactorGraph:
-    name = name_of(path)
     if reading.kind or reading.temperature or reading.maximise:
         raise InputError(
             f"{name}: --kind, --temperature and --maximise are for edge lists and other "
@@ -121,10 +107,8 @@ def _read_objective(path: PathLike, format: str | None, reading: Reading, binary
     if format not in ("edges", "qpbo", "csv") and kind not in (None, terms.kind):
         raise InputError(f"{name}: the file says that it is {terms.kind}; leave out --kind {kind}")
     terms = replace(terms, maximise=terms.maximise or bool(reading.maximise))
-    try:
+    with prefixed(f"{name}:"):
         return terms.factors(float(reading.temperature or 1) if binary else None)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def _recognised(name: str, text: str, by_suffix: str | None, kind: str | None) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from bethe_opt.base.arrays import Floats, Ints
 from bethe_opt.base.errors import InputError
 from bethe_opt.energy.binary import BITS, SPINS
-from bethe_opt.formats.factors import ABSENT, Factors, largest_cost
+from bethe_opt.formats.factors import Factors, largest_cost
 
 _OBJECTIVES = {
     "maxcut": "the cut, the total weight of the edges whose ends differ",
@@ -46,15 +46,12 @@ class Quadratic:
                 f"that is not within the limit of {limit:.0e} in size"
             )
         loops, constant = self.pairs[:, 0] == self.pairs[:, 1], scaled[-1:][terms[-1:] != 0]
-        scopes = (
-            np.full((len(constant), 2), ABSENT),
-            np.column_stack((self.pairs[loops, 0], np.full(loops.sum(), ABSENT))),
-            self.pairs[~loops],
-        )
+        arity = np.repeat([0, 1, 2], [len(constant), loops.sum(), (~loops).sum()])
         tables = np.outer(scaled[:-1][loops], single), np.outer(scaled[:-1][~loops], pair)
         return Factors(
             np.full(self.n, 2),
-            np.concatenate(scopes),
+            arity,
+            np.append(self.pairs[loops, 0], self.pairs[~loops]),
             np.concatenate((constant, *tables), axis=None) + 0.0,
             self.names,
             sense=sense,

@@ -1,7 +1,8 @@
-"""Tables as spreadsheets, pandas, R and numpy save them. pandas splits them into cells."""
+"""Tables as spreadsheets, pandas, R and numpy save them."""
 
 import csv
 import io
+import itertools
 import math
 import re
 import unicodedata
@@ -92,8 +93,6 @@ class Table:
 
 def read_table(name: str, text: str) -> Table:
     """Every line that is not blank or a comment. Short ones are filled up with empty cells."""
-    import pandas as pd
-
     text = _COMMENT.sub("", unicodedata.normalize("NFC", text))
     text = text.replace("\xa0", " ").replace("\u2212", "-").replace(",\t", ", ")
     if UNDECODED in text:
@@ -104,21 +103,14 @@ def read_table(name: str, text: str) -> Table:
     if not re.search(r"\w", text) or width * len(rows) > 10 * len(text) + 10**6:
         raise InputError(f"{name}, line 1: the file has no entries, or its rows are far from equal")
     try:
-        frame = pd.read_csv(
-            io.StringIO("\n".join(rows.values())),
-            sep=separator,
-            names=range(width),
-            dtype=object,
-            na_filter=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            engine="python",  # the other cannot tell an empty cell from none
-        )
-    except (ValueError, csv.Error) as error:
+        stream = io.StringIO("\n".join(rows.values()))
+        reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
+        grid = np.array(list(itertools.zip_longest(*reader, fillvalue="")), object).T
+    except csv.Error as error:
         raise InputError(f"{name}: this table cannot be read; check its quotes ({error})") from None
-    grid = frame.dropna(axis=1, how="all").to_numpy(na_value="")
-    codes, distinct = pd.factorize(grid.ravel())
-    codes, cells = codes.reshape(grid.shape), [" ".join(cell.split()) for cell in distinct]
+    distinct: dict[str, int] = {}
+    codes = np.reshape([distinct.setdefault(cell, len(distinct)) for cell in grid.flat], grid.shape)
+    cells = [" ".join(cell.split()) for cell in distinct]
     values = _values(cells)
     words = np.isnan(values)
     words[words] = [not _NO_NAME.fullmatch(cells[k]) for k in np.flatnonzero(words)]

@@ -8,13 +8,8 @@ from bethe_opt.base.arrays import Floats, Ints, spans, starts
 from bethe_opt.base.errors import InputError
 from bethe_opt.energy.energy import Energy
 from bethe_opt.factors.graph import FactorGraph
-from bethe_opt.formats.blocks import UAI_SCOPE, find_blocks
-from bethe_opt.formats.factor_graphs import (
-    Tables,
-    check_costs,
-    checked_sizes,
-    read_labels,
-)
+from bethe_opt.formats.blocks import UAI_SCOPE, check_costs, checked_sizes, find_blocks, read_labels
+from bethe_opt.formats.factors import Factors
 from bethe_opt.formats.rows import write_rows
 from bethe_opt.formats.uai_writers import as_meant
 from bethe_opt.formats.words import Words
@@ -27,7 +22,7 @@ _FORBIDDING = 1e300
 """In a file of logs this cost stands for a zero, as toulbar2 cannot read -inf."""
 
 
-def read_uai(name: str, text: str, format: str, as_model: bool) -> Tables:
+def read_uai(name: str, text: str, format: str, as_model: bool) -> Factors:
     """`format` is "uai", "lg", or the name of a tool that writes its tables in another order."""
     words, logs = Words(name, text), format == "lg"
     if words.word(0).upper() not in ("MARKOV", "BAYES"):
@@ -47,7 +42,7 @@ def read_uai(name: str, text: str, format: str, as_model: bool) -> Tables:
     if not np.isnan(words.values[end:]).all():  # words alone cannot be a table
         words.refuse_rest(end, f"the tables of the {count:,} factors")
     bayes = words.word(0).upper() == "BAYES"
-    return as_meant(Tables(labels, arity, members, costs), name, text, format, bayes)
+    return as_meant(Factors(labels, arity, members, costs), name, text, format, bayes)
 
 
 def _entry_places(words: Words, begin: int, sizes: Ints) -> tuple[Ints, int]:
@@ -65,38 +60,32 @@ def _entry_places(words: Words, begin: int, sizes: Ints) -> tuple[Ints, int]:
 
 def write_uai(stream: IO[str], energy: Energy, *, logs: bool, marked: bool = False) -> None:
     """Write the weights exp(-cost): a factor for each variable and edge, and one for a constant."""
-    constant = np.array([energy.constant] if energy.constant else [])
-    stream.write(f"MARKOV\n{energy.n}{' ' * marked}\n")
-    write_rows(stream, energy.labels, starts([energy.n]))
-    stream.write(f"{energy.n + len(energy.edges) + len(constant)}\n")
-    write_rows(stream, np.arange(energy.n), np.arange(energy.n + 1), counted=True)
-    write_rows(stream, energy.edges.ravel(), 2 * np.arange(len(energy.edges) + 1), counted=True)
-    stream.write("0\n" * len(constant) + "\n")
-    for costs, start in (
-        (energy.unary_costs, energy.label_start),
-        (energy.table_costs, energy.table_start),
-        (constant, np.arange(len(constant) + 1)),
-    ):
-        write_rows(stream, _entries(costs, logs), start, counted=True)
+    constant = [energy.constant] if energy.constant else []
+    arity = np.repeat([1, 2, 0], [energy.n, len(energy.edges), len(constant)])
+    members = np.append(np.arange(energy.n), energy.edges)
+    costs = np.concatenate((energy.unary_costs, energy.table_costs, constant))
+    _write(stream, Factors(energy.labels, arity, members, costs), logs, marked)
 
 
 def write_graph(stream: IO[str], graph: FactorGraph, *, logs: bool) -> None:
     """Each observation becomes a last factor, of one 1 among zeros."""
     variables, states = graph.evidence.T
-    sizes = np.append(np.diff(graph._layout.table_start), graph.labels[variables])
-    costs = np.append(0.0 - graph.logs, np.full(graph.labels[variables].sum(), np.inf))
-    costs[starts(sizes)[graph.m : -1] + states] = 0.0
-    stream.write(f"MARKOV\n{graph.n}\n")
-    write_rows(stream, graph.labels.copy(), starts([graph.n]))
-    stream.write(f"{len(sizes)}\n")
+    seen = np.full(graph.labels[variables].sum(), np.inf)
+    seen[starts(graph.labels[variables])[:-1] + states] = 0.0
     arity = np.append(graph.arity, np.ones_like(variables))
-    write_rows(stream, np.append(graph.members, variables), starts(arity), counted=True)
+    members, costs = np.append(graph.members, variables), np.append(0.0 - graph.logs, seen)
+    _write(stream, Factors(graph.labels, arity, members, costs), logs, marked=False)
+
+
+def _write(stream: IO[str], factors: Factors, logs: bool, marked: bool) -> None:
+    n, costs = len(factors.labels), factors.costs
+    stream.write(f"MARKOV\n{n}{' ' * marked}\n")
+    write_rows(stream, factors.labels, starts([n]))
+    stream.write(f"{len(factors.arity)}\n")
+    write_rows(stream, factors.members, starts(factors.arity), counted=True)
     stream.write("\n")
-    write_rows(stream, _entries(costs, logs), starts(sizes), counted=True)
-
-
-def _entries(costs: Floats, logs: bool) -> Floats:
-    return 0.0 - np.minimum(costs, _FORBIDDING) if logs else _weights(costs)
+    entries = 0.0 - np.minimum(costs, _FORBIDDING) if logs else _weights(costs)
+    write_rows(stream, entries, starts(factors.sizes), counted=True)
 
 
 def _weights(costs: Floats) -> Floats:

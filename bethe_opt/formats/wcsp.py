@@ -6,14 +6,14 @@ import numpy as np
 
 from bethe_opt.base.arrays import Floats, Ints, owners, spans, starts
 from bethe_opt.energy.energy import Energy
-from bethe_opt.formats.blocks import WCSP_FUNCTION, find_blocks
-from bethe_opt.formats.factor_graphs import Tables, checked_sizes, read_labels
+from bethe_opt.formats.blocks import WCSP_FUNCTION, checked_sizes, find_blocks, read_labels
+from bethe_opt.formats.factors import Factors
 from bethe_opt.formats.rows import write_rows
 from bethe_opt.formats.words import Words
 from bethe_opt.model.limits import MAX_ENTRIES, MAX_FACTORS, MAX_VARIABLES
 
 
-def read_wcsp(words: Words) -> Tables:
+def read_wcsp(words: Words) -> Factors:
     n = words.count(1, "the number of variables", MAX_VARIABLES)
     words.count(2, "the largest domain size", MAX_ENTRIES)
     count = words.count(3, "the number of cost functions", MAX_FACTORS)
@@ -42,7 +42,7 @@ def read_wcsp(words: Words) -> Tables:
     words.refuse_repeats(places, cells, "this tuple is listed twice in one cost function")
     costs[cells] = _costs(words, places + width, ceiling)
     words.refuse_rest(end, "the last cost function")
-    return Tables(labels, arity, members, costs, ceiling=float(ceiling))
+    return Factors(labels, arity, members, costs, ceiling=float(ceiling))
 
 
 def _tuple_counts(words: Words, heads: Ints, arity: Ints, states: Ints, defaults: Floats) -> Ints:
