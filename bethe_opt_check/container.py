@@ -101,9 +101,9 @@ def read(path: str | os.PathLike[str]) -> Record:
         raise NotACertificate("it is another kind of file, or it is damaged") from None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise NotACertificate("it is another kind of file")
-    if fields.get("version") != (2 if "graph" in fields else 1):
+    if fields.get("version") not in (3, 2 if "graph" in fields else 1):
         raise NotACertificate(
-            "this checker reads only version 1 of the format, and 2 for a factor graph"
+            "this checker reads only version 3 of the format, 1 for a model and 2 for a factor graph"
         )
     return Record(fields, pools)
 

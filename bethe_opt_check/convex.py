@@ -1,4 +1,4 @@
-"""Bounds by a tangent plane of a convex function: on a box, and with reweighted entropies."""
+"""A bound by a tangent plane of a function that is convex on the box, and the termwise bound."""
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from bethe_opt_check.formulas import (
     greatest_correlation,
     least_correlation,
     message,
-    plane,
 )
 from bethe_opt_check.interval import Array, Interval, down, joined, log_add, total, up, where
 from bethe_opt_check.problem import Inference, Problem, Stretches
@@ -83,22 +82,6 @@ def _least_rise(p: Array, slope: Interval, bend: Array, ends: Array) -> Array:
     value = slope * (there - chance(p)) - divergence(at, p) * bend
     tangent = (slope - (Interval(at) - p) * bend) * (chance(ends) - there)
     return np.asarray((value + where(is_convex, tangent, 0.0)).lo.min(axis=0))
-
-
-def reweighted(problem: Problem, step: Record) -> Inference:
-    free, edges, m = problem.free, problem.edges, len(problem.edges)
-    weight, share = step.floats("chances", m), step.floats("shares", m)
-    require((weight > 0) & (weight <= 1) & (share >= 0) & (share <= 1), "a chance is out of range")
-    shares = Interval(share), 1 - Interval(share)
-    y = step.floats("cavities", m, 2)
-    constant, *slopes = plane(Interval(problem.weights) / weight, y[:, 0], y[:, 1], *shares)
-    slope = joined(*(x * weight for x in slopes)).sums(edges.T, problem.size)
-    used = joined(shares[1] * weight, shares[0] * weight).sums(edges.T, problem.size)
-    # The least of -field q - spare H(q) is -spare log(1 + e^(field / spare)), and falls with both.
-    spare, field = np.maximum((1 - used[:free]).hi, 1e-100), (problem.theta - slope[:free]).hi
-    alone = -up(spare * log_add(up(field / spare), 0.0, 1))
-    pins = slope[free:] * chance(problem.pins) + used[free:] * entropy(problem.pins)
-    return Inference(joined(constant * weight, alone, pins).sum().lo)
 
 
 def termwise(problem: Problem, step: Record) -> Inference:

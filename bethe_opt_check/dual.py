@@ -7,6 +7,7 @@ import numpy as np
 from bethe_opt_check.container import Record, require
 from bethe_opt_check.definite import shortfall
 from bethe_opt_check.interval import Array, Interval, down, joined, total, up
+from bethe_opt_check.probes import Terms, probed
 from bethe_opt_check.problem import blocks, ranges, starts
 from bethe_opt_check.work import PASS, spend
 
@@ -35,7 +36,9 @@ def dual_work(labels: Array, pairs: Array, triangles: Array) -> float:
     return float(entries / 4 + labellings / 32 + len(triangles) * PASS / 4)
 
 
-def bounds(energy: Energy, dual: Record, by_label: bool) -> tuple[float, Array]:
+def bounds(
+    energy: Energy, dual: Record, by_label: bool, probes: Record | None = None
+) -> tuple[float, Array]:
     """At most the least energy; and if asked, at most the least with each label."""
     labels, n = energy.labels, len(energy.labels)
     pairs = dual.ints("pairs", None, 2, below=n)
@@ -90,6 +93,8 @@ def bounds(energy: Energy, dual: Record, by_label: bool) -> tuple[float, Array]:
         return floor, np.empty(0)
     single -= np.repeat(least[0], labels)
     double -= np.repeat(least[1], sizes)
+    if probes:
+        return floor, down(floor + probed(Terms(labels, pairs, single, double, unit), probes))
     shifted = [(ij - low, ik, jk) for (ij, ik, jk), low in zip(triples, floors, strict=True)]
     slack = _label_slack(labels, pairs, sides.reshape(-1, 3), single, double, shifted)
     return floor, down(floor + down(slack * unit))

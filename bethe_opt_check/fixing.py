@@ -33,15 +33,15 @@ def empty(problem: Problem, step: Record) -> Inference:
 def split(problem: Problem, step: Record) -> Inference:
     z = np.concatenate((step.floats("point", problem.free), problem.pins))
     parts = [
-        (part.ints("free", None, below=problem.free), part.ints("pins", None, below=problem.size))
-        for part in step.records("parts")
+        (each.ints("free", None, below=problem.free), each.ints("pins", None, below=problem.size))
+        for each in step.records("parts")
     ]
     members = np.concatenate([np.empty(0, np.int64), *(free for free, _ in parts)])
     fixed = np.ones(problem.size, bool)
     fixed[members] = False
     require(len(members) == (~fixed).sum(), "a variable is in two parts")
     require(all(len(free) and fixed[pins].all() for free, pins in parts), "a pin is not fixed")
-    children = [_part(problem, z, free, pins) for free, pins in parts]
+    children = [part(problem, z, free, pins) for free, pins in parts]
     return Inference(children=children, constant=fixed_terms(problem, problem.box, z, fixed))
 
 
@@ -75,7 +75,7 @@ def _costs(problem: Problem, box: Interval, z: Array, moved: Array) -> Array:
     return np.asarray(np.minimum((slope * move).hi, second))
 
 
-def _part(problem: Problem, z: Array, free: Array, pins: Array) -> Problem:
+def part(problem: Problem, z: Array, free: Array, pins: Array) -> Problem:
     """Its edges are in order of their lower end, and then as they were."""
     start, edge, neighbour, _ = problem.arcs
     spend(PASS + (problem.size + len(problem.holes.variable)) / 500)

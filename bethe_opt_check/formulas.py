@@ -144,6 +144,11 @@ def least_correlation(w: Array, i: Interval, j: Interval) -> Array:
     return _correlation(w, _spread(w, *corners, 1).max(axis=0), -1)[0]
 
 
+def concave_share(w: Array) -> Array:
+    """At least the c for which g - c (H_i + H_j) is convex."""
+    return np.asarray(up(rise(up(abs(w) / 2), 1) / 2))
+
+
 def plane(
     w: Interval, y_i: Array, y_j: Array, share_i: Interval, share_j: Interval
 ) -> tuple[Interval, Interval, Interval]:

@@ -6,6 +6,7 @@ from bethe_opt_check.container import Record, require
 from bethe_opt_check.dual import Energy, bounds, dual_work, table_sizes
 from bethe_opt_check.formulas import (
     chance,
+    concave_share,
     divergence,
     edge_floor,
     entropy,
@@ -15,7 +16,7 @@ from bethe_opt_check.formulas import (
     plane,
     width,
 )
-from bethe_opt_check.interval import Array, Interval, down, group_totals, rise, up
+from bethe_opt_check.interval import Array, Interval, down, group_totals, up
 from bethe_opt_check.problem import Inference, Problem, Stretches, blocks, starts
 from bethe_opt_check.work import spend
 
@@ -66,7 +67,7 @@ class Mesh:
             arc = arcs[start[variable[cell]] + k]
             w = self.problem.weights[edge[arc]]
             stiffness = greatest_correlation(w, Interval(a[cell], b[cell]), hull[neighbour[arc]])[1]
-            _add(gaps, cell, up(np.minimum(stiffness * bend[cell], abs(w) * span[cell])), 1)
+            add_to(gaps, cell, up(np.minimum(stiffness * bend[cell], abs(w) * span[cell])), 1)
         return np.asarray(gaps)
 
     def energy(self, gaps: Array, tables: Array, first_is_free: bool = False) -> Energy:
@@ -81,7 +82,7 @@ class Mesh:
         outer = outer[np.argsort(problem.edges[outer, 0], kind="stable")]
         for _, e, k in blocks(self.labels[problem.edges[outer, 0]]):
             a, pin = self.first[problem.edges[outer[e]]].T
-            _add(unary, a + k, self._entries(problem.weights[outer[e]], a + k, pin), -1)
+            add_to(unary, a + k, self._entries(problem.weights[outer[e]], a + k, pin), -1)
         return Energy(self.labels, unary, problem.edges[self.inner], tables)
 
     def chord_tables(self) -> Array:
@@ -124,7 +125,7 @@ class Mesh:
         return tables
 
 
-def _add(sums: Array, index: Array, terms: Array, side: int) -> None:
+def add_to(sums: Array, index: Array, terms: Array, side: int) -> None:
     """sums[index] += terms, rounded to one side, for indices that lie close together."""
     low, high = index.min(), index.max() + 1
     groups = np.concatenate((index - low, np.arange(high - low)))
@@ -145,26 +146,33 @@ def least_work(step: Record) -> float:
 def chord_mesh(problem: Problem, step: Record) -> Inference:
     mesh = Mesh(problem, step)
     tables = mesh.chord_tables()
-    return _inferred(mesh, mesh.energy(mesh.gaps(1.0, np.ones_like(mesh.inner)), tables), step)
+    return inferred(mesh, mesh.energy(mesh.gaps(1.0, np.ones_like(mesh.inner)), tables), step)
 
 
 def tangent_mesh(problem: Problem, step: Record) -> Inference:
     mesh = Mesh(problem, step)
-    concave = up(rise(up(abs(problem.weights[mesh.inner]) / 2), 1) / 2)
+    concave = concave_share(problem.weights[mesh.inner])
     relief = Interval(np.repeat(concave, 2)).sums(problem.edges[mesh.inner], problem.free)
     gaps = mesh.gaps(np.maximum((1 - relief).hi, 0)[mesh.cells.variable], ~mesh.inner)
-    return _inferred(mesh, mesh.energy(gaps, mesh.tangent_tables(concave, step)), step)
+    return inferred(mesh, mesh.energy(gaps, mesh.tangent_tables(concave, step)), step)
 
 
-def _inferred(mesh: Mesh, energy: Energy, step: Record) -> Inference:
+def inferred(mesh: Mesh, energy: Energy, step: Record) -> Inference:
     if "box" not in step:
         floor, by_label = bounds(energy, step.record("dual"), step.field("by_label", bool))
         return Inference(_raised(floor, by_label, mesh))
-    dead = step.ints("dead", None, below=len(mesh.ends))
-    floor, by_label = bounds(energy, step.record("dual"), True)
+    floor, cutoff, dead = dead_cells(mesh, energy, step)
     left = mesh.problem.without(mesh.cells.select(dead), mesh.problem.stated_box(step))
+    return Inference(floor, cutoff, left)
+
+
+def dead_cells(mesh: Mesh, energy: Energy, step: Record) -> tuple[float, float, Array]:
+    """A bound on the whole domain, one on the points that have a dead cell, and those cells."""
+    dead = step.ints("dead", None, below=len(mesh.ends))
+    probes = step.record("probes") if "probes" in step else None
+    floor, by_label = bounds(energy, step.record("dual"), True, probes)
     floor = _raised(floor, by_label, mesh)
-    return Inference(floor, max(floor, by_label[mesh.ends[dead]].min(initial=np.inf)), left)
+    return floor, max(floor, by_label[mesh.ends[dead]].min(initial=np.inf)), dead
 
 
 def _raised(floor: float, by_label: Array, mesh: Mesh) -> float:

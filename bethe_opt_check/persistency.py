@@ -4,7 +4,7 @@ import numpy as np
 
 from bethe_opt_check.container import Record, require
 from bethe_opt_check.dual import bounds
-from bethe_opt_check.formulas import cavity, chance, divergence, entropy, partition
+from bethe_opt_check.formulas import cavity, chance, concave_share, divergence, entropy, partition
 from bethe_opt_check.interval import Array, Interval, down, rise, total, up
 from bethe_opt_check.mesh import Mesh
 from bethe_opt_check.problem import BLOCK, Inference, Problem
@@ -20,7 +20,7 @@ def persistency(problem: Problem, step: Record) -> Inference:
     gaps = up(mesh.gaps(1.0, np.ones_like(mesh.inner), at_corner) + margin)
     floor = bounds(mesh.energy(gaps, tables, first_is_free=True), step.record("dual"), False)[0]
     require(
-        (Interval(floor) + margin).lo > _value_above(cover, cover.box.lo),
+        (Interval(floor) + margin).lo > value_above(cover, cover.box.lo),
         "the dual does not show that the corner is best",
     )
     return Inference(children=problem.within(box))
@@ -35,7 +35,7 @@ def secant_corner(problem: Problem, step: Record) -> Inference:
         block = slice(first, first + BLOCK // 2)
         w, own = cover.weights[block], z[ends[:, block]]
         messages[:, block] = up(own - cavity(w, own, own[::-1]).lo)
-        shares[:, block] = np.where(ends[1, block] < free, up(rise(up(w / 2), 1) / 2), 0.0)
+        shares[:, block] = np.where(ends[1, block] < free, concave_share(w), 0.0)
     belief, taken = (Interval(x.ravel()).sums(ends, cover.size)[:free] for x in (messages, shares))
     u, t = z[:free], cover.box.hi[:free]
     across = (chance(t) * chance(-u) * rise(down(t - u), -1)).lo
@@ -71,7 +71,7 @@ def _beyond_corner(problem: Problem, box: Interval) -> Problem:
     )
 
 
-def _value_above(problem: Problem, z: Array) -> float:
+def value_above(problem: Problem, z: Array) -> float:
     """At least F at a point. With the true cavities, an edge's floor is its value."""
     # Huge log-odds would cancel badly. Beyond 800, q moves by under 1e-347 and F by under 1e-200.
     z = np.clip(z, -800.0, 800.0)

@@ -8,7 +8,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bethe_opt_check import convex, fixing, mesh, persistency, propagation, symmetry, work
+from bethe_opt_check import (
+    convex,
+    fixing,
+    ladder,
+    mesh,
+    persistency,
+    propagation,
+    reweighted,
+    symmetry,
+    work,
+)
 from bethe_opt_check.container import NotACertificate, Record, Rejected, read, require
 from bethe_opt_check.factors.boxes import Box
 from bethe_opt_check.factors.graph import (
@@ -201,7 +211,7 @@ def _least(core: Problem, steps: list[Record]) -> tuple[float, tuple[str, ...]]:
 def _foreseen(step: Record) -> float:
     """Work that the step shows without being checked. If it is malformed, checking says how."""
     with suppress(Rejected, IndexError):
-        return _STEP + mesh.least_work(step)
+        return _STEP + mesh.least_work(step.record("mesh") if "mesh" in step else step)
     return _STEP
 
 
@@ -229,9 +239,11 @@ RULES = {
     "empty": fixing.empty,
     "termwise": convex.termwise,
     "convex": convex.convex,
-    "reweighted": convex.reweighted,
+    "reweighted": reweighted.reweighted,
     "chord_mesh": mesh.chord_mesh,
     "tangent_mesh": mesh.tangent_mesh,
+    "ladder_mesh": ladder.ladder_mesh,
+    "window": ladder.window,
     "persistency": persistency.persistency,
     "secant_corner": persistency.secant_corner,
     "aligned": symmetry.aligned,

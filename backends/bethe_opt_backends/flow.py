@@ -1,12 +1,13 @@
 """A minimum cut by the package's own compiled max-flow."""
 
 import math
+from dataclasses import replace
 
 from bethe_opt.base.stop import Stop
 from bethe_opt.energy.backend import Answer, Backend, Start
 from bethe_opt.energy.energy import Energy, Shape
 from bethe_opt_backends.cuts.graph import cut_graph, graph_size, refusal
-from bethe_opt_backends.cuts.messages import dual_of
+from bethe_opt_backends.cuts.messages import dual_of, probes_of
 from bethe_opt_backends.cuts.preflow import maximum_flow
 from bethe_opt_backends.cuts.probing import label_bounds
 
@@ -40,7 +41,7 @@ class Flow(Backend):
         if with_source is None:
             return Answer("unknown", lower_bound=bound, dual=dual)
         labels, bounds = graph.labels(with_source), None
-        if start and start.wants_label_bounds and not dual:
-            limits = start.cutoff, start.effort, stop
-            bounds = label_bounds(energy, graph, residual, flow, labels, *limits)
+        if start and start.wants_label_bounds:
+            bounds, flows = label_bounds(energy, graph, residual, flow, labels, start, stop)
+            dual = dual and replace(dual, probes=probes_of(energy, graph, dual, labels, flows))
         return Answer("optimal", labels, bound, bounds, dual=dual)

@@ -14,7 +14,7 @@ from bethe_opt.base.errors import InputError
 
 Fields = dict[str, Any]
 
-_HEADER = {"format": "bethe-opt certificate", "version": 1}
+_HEADER = {"format": "bethe-opt certificate", "version": 3}
 
 
 class Unwritten(InputError):

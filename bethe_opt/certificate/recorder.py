@@ -24,7 +24,9 @@ MOST_RECORDED = 3e9
 _BYTES_PER_ENTRY = 10_000
 _ANY_DOMAIN = ("termwise", "reweighted", "aligned")
 """Rules whose floors need none of the steps before them."""
-_USES_CUTOFF = ("convex", "chord_mesh", "tangent_mesh", "assumed")
+_USES_CUTOFF = ("convex", "chord_mesh", "tangent_mesh", "ladder_mesh", "reweighted", "assumed")
+_FOR_A_BOX = ("dead", "probes", "levels", "picks")
+"""Fields that a floor does not need."""
 
 
 @dataclass(eq=False)
@@ -77,11 +79,13 @@ class Recorder:
     def applied(self, subproblem: Subproblem, node: Node, step: Step, claim: Claim) -> None:
         log, cutoff, old = self._logs[node.number], subproblem.cutoff, node.box
         box = claim.box and old.intersect(claim.box)
-        if box and claim.holes is None and np.array_equal(box, old) and not claim.undo:
+        has_holes = claim.holes is not None and len(claim.holes.low) > 0
+        if box and not has_holes and np.array_equal(box, old) and not claim.undo:
             box = None
         if node.bound == math.inf or (box is None and claim.bound <= node.bound):
             return
         fields = step.witness(claim, cutoff)
+        fields = fields if box else _for_a_floor(fields)
         cutoff = cutoff if fields["rule"] in _USES_CUTOFF else math.inf
         self._add(log, _Entry(fields, claim.bound, box, cutoff))
         if box:
@@ -131,6 +135,10 @@ class Recorder:
         return steps
 
 
+def _for_a_floor(fields: Fields) -> Fields:
+    return {name: value for name, value in fields.items() if name not in _FOR_A_BOX}
+
+
 def _end_if_empty(log: _Log, domain: Domain) -> None:
     if domain.is_empty and not domain.box.is_empty:
         log.ending = {"rule": "empty"}
@@ -155,8 +163,7 @@ def _chain(log: _Log, needed: float) -> tuple[list[Fields], bool]:
     for entry in log.entries:
         leeway = 0.0 if entry.fields["rule"] == "assumed" else log.leeway
         if entry.floor >= needed:
-            last = entry.fields | {"floor": float(min(entry.floor - leeway, 1e30))}
-            last.pop("dead", None)
+            last = _for_a_floor(entry.fields) | {"floor": float(min(entry.floor - leeway, 1e30))}
             return [last] if last["rule"] in _ANY_DOMAIN else [*chain, last], False
         if entry.box:
             cutoff = {"cutoff": entry.cutoff - leeway} if entry.cutoff < math.inf else {}

@@ -24,6 +24,19 @@ class Persistent(NamedTuple):
     error: float = 0.0
 
 
+class Probes(NamedTuple):
+    """Each probe changes a few of a dual's messages, to bound some labels of one variable. It may
+    ignore the labels of the probes before it."""
+
+    labels: Ints
+    """Rows of the first and the last of those labels, packed as `Energy.unary_costs`."""
+    counts: Ints
+    """How many changes each probe has."""
+    places: Ints
+    amounts: Floats
+    """Each is added to the message at its place, and to those for that variable's higher labels."""
+
+
 @dataclass(frozen=True, eq=False)
 class Dual:
     """The evidence for a lower bound: costs moved between terms, so that the terms still sum to
@@ -45,6 +58,7 @@ class Dual:
     square: tuple[Floats, Floats, Floats] | None = None
     """A feature for each label, and a semidefinite matrix S: its entry for each pair, and its
     diagonal. With f the features of a labelling, f^T S f is taken out of the energy first."""
+    probes: Probes | None = None
 
 
 @dataclass(frozen=True, eq=False)

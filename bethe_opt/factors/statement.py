@@ -23,7 +23,7 @@ def statement(
     lower: float = -math.inf,
     upper: float = -math.inf,
 ) -> Fields:
-    fields: Fields = {"version": 2, "graph": {name: getattr(graph, name) for name in ARRAYS}}
+    fields: Fields = {"graph": {name: getattr(graph, name) for name in ARRAYS}}
     if reduced is None:
         return fields
     leeway = _LEEWAY * reduced.error + 1e-8 + 1e-11 * len(reduced.core.layout.member)

@@ -14,13 +14,15 @@ from bethe_opt.certificate.statement import Evidence, statement
 from bethe_opt.methods.common.view import NodeView
 from bethe_opt.methods.convex.search import convex_step
 from bethe_opt.methods.interval_bp.step import IntervalStep
+from bethe_opt.methods.reweighted.forests import ForestStep
+from bethe_opt.methods.reweighted.messages import tree_reweighted
 from bethe_opt.methods.reweighted.search import reweighted_step
 from bethe_opt.model.cholesky import plan_factor
 from bethe_opt.proof.ends import Ends
 from bethe_opt.proof.tree import ProofTree
 from bethe_opt.reduce.presolve import presolve
 from tests.checker.records import load
-from tests.proof.steps import lowest_step
+from tests.proof.steps import ladder_step, lowest_step, window_step
 from tests.search.models import complete
 
 
@@ -54,6 +56,30 @@ def _cut_a_corner(tree, node, point):
     _bound(tree, node, point)
 
 
+def _shrink_by(make):
+    """A box from one step, in which interval BP and the convex bound then finish."""
+
+    def work(tree, node, point):
+        tree.apply(tree.root, node, make(node.domain, tree.root), Stop())
+        tree.apply(tree.root, node, IntervalStep(node.domain), Stop())
+        _bound(tree, node, point)
+
+    return work
+
+
+def _ladder(domain, root):
+    return ladder_step(domain, root.cutoff)
+
+
+def _window(domain, root):
+    return window_step(domain, np.array([2, 0, 1]), root.incumbent.point[[2, 0, 1]], True)
+
+
+def _forests(domain, root):
+    run = tree_reweighted(domain.network, Stop())
+    return ForestStep(domain, *run.forests, run.messages, run.point)
+
+
 def _bound(tree, node, point):
     root = tree.root
     value, rest = root.incumbent.value, (1e-6, root.rounding, root.cutoff, Stop())
@@ -83,6 +109,8 @@ def _candidates():
     yield _by_hand(generate("complete:n=4,W=2"), _reweight)
     yield _by_hand(complete([0.3, -0.2, 0.1, 0.4], [2, -2, 1.5, 2, 1, -2]), _branch_and_bound)
     yield _by_hand(complete([-1.5, -1.4, -1.6, -1.5], 8.0), _cut_a_corner)
+    for make in (_ladder, _window, _forests):
+        yield _by_hand(complete([-2.5, -2.4, -2.6, -0.5], [9, 9, 1, 9, 1, 1]), _shrink_by(make))
     yield certificate_of(generate("torus:size=3,J=0.5,h=0.1"))
     yield certificate_of(complete([0.3, -0.1, 0.1, 0.2], 4.0))
     for seed in range(20):
@@ -92,7 +120,7 @@ def _candidates():
 
 @functools.cache
 def _found(rule, keys):
-    for number in range(65):
+    for number in range(68):
         for k, step in enumerate(_candidate(number)["steps"]):
             if step["rule"] == rule and set(keys) <= set(step):
                 return _candidate(number), k

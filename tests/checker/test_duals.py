@@ -14,8 +14,8 @@ from tests.checker.records import record
 from tests.minimize.energies import complete, min_marginals, random_energy, spin_glass
 
 
-def answer_of(name, energy):
-    start = Start(wants_dual=True)
+def answer_of(name, energy, **hints):
+    start = Start(wants_dual=True, **hints)
     return checked_solve(load_backend(name), energy, gap=1e-9, stop=Stop(), start=start)[0]
 
 
@@ -23,8 +23,9 @@ def proved(energy, dual, **changes):
     fields = {"triangles": np.empty((0, 3), np.int64), "transfers": np.empty(0)}
     fields |= {name: value for name, value in vars(dual).items() if value is not None} | changes
     fields |= zip(("features", "across", "diagonal"), fields.pop("square", ()), strict=False)
+    probes = record(**fields.pop("probes")._asdict()) if "probes" in fields else None
     plain = checker.Energy(energy.labels, energy.unary_costs, energy.edges, energy.table_costs)
-    floor, by_label = checker.bounds(plain, record(**fields), True)
+    floor, by_label = checker.bounds(plain, record(**fields), True, probes)
     return floor + energy.constant, by_label + energy.constant
 
 
@@ -34,8 +35,7 @@ def finite_energy(seed):
     return random_energy(seed, n=1 + seed % 6, forbidden=0)
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_a_flow_is_a_dual_that_proves_the_optimum(seed):
+def submodular_energy(seed):
     shape, random = finite_energy(seed), np.random.default_rng(seed)
     tables = [
         random.normal(size=(a, 1))
@@ -44,10 +44,38 @@ def test_a_flow_is_a_dual_that_proves_the_optimum(seed):
         for a, b in shape.labels[shape.edges]
     ]
     unary = [5 * shape.unary(i) + 2 * np.arange(shape.labels[i]) for i in range(shape.n)]
-    energy = Energy(unary, shape.edges, tables, 1.5)
+    return Energy(unary, shape.edges, tables, 1.5)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_flow_is_a_dual_that_proves_the_optimum(seed):
+    energy = submodular_energy(seed)
     answer, least = answer_of("flow", energy), min_marginals(energy)[0]
     assert least - 1e-10 <= answer.lower_bound <= least
     assert least - 1e-10 <= proved(energy, answer.dual)[0] <= least + 1e-14
+
+
+def test_probes_prove_the_label_bounds_of_a_flow_and_any_others_give_true_bounds():
+    moved = 0
+    for seed in range(60):
+        energy, random = submodular_energy(seed), np.random.default_rng(seed)
+        least, with_label = min_marginals(energy)
+        answer = answer_of(
+            "flow", energy, cutoff=least + random.uniform(0.1, 6), wants_label_bounds=True
+        )
+        probes = answer.dual.probes
+        assert (proved(energy, answer.dual)[1] >= answer.label_bounds - 1e-10).all()
+        labels = random.integers(len(with_label), size=len(probes.labels))
+        for other in (
+            probes,
+            probes._replace(amounts=probes.amounts * random.choice([-1, 0.5, 2, 1e30])),
+            probes._replace(amounts=random.normal(probes.amounts), labels=probes.labels[::-1]),
+            probes._replace(labels=np.column_stack((labels, labels))),
+            probes._replace(places=random.permutation(probes.places)),
+        ):
+            assert (proved(energy, answer.dual, probes=other)[1] <= with_label + 1e-13).all()
+        moved += np.count_nonzero(probes.counts)
+    assert moved > 50
 
 
 @pytest.mark.parametrize("seed", range(30))

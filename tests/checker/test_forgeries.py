@@ -21,6 +21,9 @@ SAMPLES = [
     "split",
     "chord_mesh box",
     "tangent_mesh box",
+    "ladder_mesh box",
+    "window",
+    "reweighted box",
 ]
 
 
@@ -75,7 +78,7 @@ FORGERIES = [
     ],
     *[
         (f"{rule} cutoff", update(cutoff=lambda x: x + 50), "proves only")
-        for rule in ("convex", "chord_mesh", "tangent_mesh")
+        for rule in ("convex", "chord_mesh", "tangent_mesh", "ladder_mesh", "reweighted")
     ],
     ("branch", update(then=lambda then: then[:1]), "has 2 cases, and cites 1"),
     ("branch", update(then=lambda then: [then[0]] * 2), "no other step cites"),
@@ -108,6 +111,26 @@ FORGERIES = [
     ("chord_mesh box", put("dual.pairs", 0, (0, 2)), "pair is repeated"),
     ("chord_mesh box", put("dual.messages", 0, -np.inf), "not finite"),
     ("tangent_mesh box", put("cavities", ..., 0.0), "proves only"),
+    ("ladder_mesh box", kill_every_cell, "proves only"),
+    ("ladder_mesh box", collapse_box, "not ruled out"),
+    ("ladder_mesh box", put("cavities", ..., 0.0), "proves only"),
+    ("ladder_mesh box", put("planes", ..., 0), "plane is missing"),
+    ("ladder_mesh box", put("knots", 1, -1.0), "knots are not in order"),
+    ("ladder_mesh box", put("knots", ..., lambda w: w / 10), "outside the knots"),
+    ("ladder_mesh box", put("probes.amounts", ..., lambda x: -x), "proves only"),
+    ("ladder_mesh box", put("probes.labels", (0, 0), 0), "not a range"),
+    ("ladder_mesh box", put("probes.places", 0, 10**6), "out of range"),
+    ("window", put("members", 0, 0), "repeats one"),
+    ("window", put("point", 0, 1e3), "beyond that end"),
+    ("window", update(lowers_top=False), "leave a gap"),
+    ("window", put("box", (1, 3), lambda high: high - 1e-9), "not ruled out"),
+    ("window", put("box", (1, 0), lambda high: high - 1e-9), "not ruled out"),
+    ("window", put("box", (0, 0), lambda low: low + 1e-9), "not ruled out"),
+    ("window", lambda step: kill_every_cell(step["mesh"]), "not proved worse"),
+    ("window", put("point", ..., 0.0), "not proved worse"),
+    ("reweighted box", put("picks", (0, 0), -0.1), "one is negative"),
+    ("reweighted box", put("levels", ..., 0), "proves only"),
+    ("reweighted box", put("box", (1, 0), lambda high: high - 0.1), "proves only"),
     ("persistency", put("dual.messages", ..., lambda x: -x), "corner is best"),
     ("persistency", update(margin=10.0), "corner is best"),
     ("persistency", update(margin=-1.0), "margin is not positive"),
@@ -163,6 +186,12 @@ def test_a_forged_claim_model_or_point(forge, reason, verdict):
     fields, _ = sample("zeros")
     forge(fields)
     assert reason in verdict(fields).reason
+
+
+def test_a_window_on_an_edge_that_repels_is_rejected(verdict):
+    fields, _ = sample("window")
+    fields["reduction"]["weights"][0] *= -1
+    assert "an edge repels" in verdict(fields).reason
 
 
 def test_no_rule_crashes_on_a_core_with_no_variables(verdict):

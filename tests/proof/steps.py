@@ -5,13 +5,17 @@ import itertools
 import numpy as np
 
 from bethe_opt import Stop
+from bethe_opt.energy.backend import Start
 from bethe_opt.energy.registry import load_backend
 from bethe_opt.local.newton import descend
+from bethe_opt.methods.common.mesh_step import MeshStep
 from bethe_opt.methods.common.solver import Solver
 from bethe_opt.methods.common.view import NodeView
 from bethe_opt.methods.convex.step import ConvexStep, Curvature
 from bethe_opt.methods.interval_bp.bbp import BbpStep
 from bethe_opt.methods.interval_bp.step import IntervalStep, first_interval_step
+from bethe_opt.methods.ladder.tables import ladder, ladder_relaxation
+from bethe_opt.methods.ladder.window import Window, WindowStep
 from bethe_opt.methods.persistency.step import Cover
 from bethe_opt.methods.secant.messages import RisingCorner
 from bethe_opt.methods.secant.step import SecantStep, concave_weights
@@ -49,6 +53,18 @@ def lowest_step(domain, point):
     rising = RisingCorner(network, concave_weights(network), cover.both(point), top)
     rising.advance(3000, Stop())
     return SecantStep(domain, cover, rising.z[: network.free])
+
+
+def ladder_step(domain, cutoff):
+    relaxation = ladder_relaxation(domain, ladder(6), Stop())
+    start = Start(cutoff=cutoff + 2 * relaxation.charge, wants_label_bounds=True, wants_dual=True)
+    return MeshStep(domain, relaxation, solver("flow")(relaxation.energy, 0.0, start))
+
+
+def window_step(domain, members, point, lowers_top):
+    window = Window(domain, members, point, lowers_top)
+    step = ladder_step(window.domain, window.cutoff)
+    return WindowStep(domain, window, step.relaxation, step.solved)
 
 
 def holds(box, z, leeway=1e-6):

@@ -13,7 +13,6 @@ from bethe_opt.energy.registry import load_backend
 from bethe_opt.local.propagation import propagate
 from bethe_opt.methods.ladder import tables as ladder_module
 from bethe_opt.methods.ladder.tables import ladder, ladder_relaxation
-from bethe_opt.methods.ladder.window import Window, WindowStep
 from bethe_opt.model.bethe import messages_at, value
 from bethe_opt.model.box import Box, first_box
 from bethe_opt.model.network import network_of
@@ -24,7 +23,7 @@ from bethe_opt_check import check
 from tests.formulas import exact
 from tests.formulas.draws import EFFORT
 from tests.proof.cases import built, energies
-from tests.proof.steps import holds, solver
+from tests.proof.steps import holds, solver, window_step
 
 
 def grid_edges(rows, columns):
@@ -133,13 +132,6 @@ def test_probes_rule_out_the_labels_above_the_cutoff_and_no_others():
         found += (bounds > cutoff).sum()
         possible += (np.concatenate(least) > cutoff).sum()
     assert found > 0.3 * possible
-
-
-def window_step(domain, members, point, lowers_top):
-    window = Window(domain, members, point, lowers_top)
-    relaxation = ladder_relaxation(window.domain, ladder(6), Stop())
-    start = Start(cutoff=window.cutoff + 2 * relaxation.charge, wants_label_bounds=True)
-    return WindowStep(domain, window, relaxation, solver("flow")(relaxation.energy, 0.0, start))
 
 
 def settled(network, z):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from bethe_opt import Stop
+from bethe_opt.certificate.recorder import LEEWAY
 from bethe_opt.energy.backend import Answer
 from bethe_opt.methods.ladder.tables import ladder, ladder_relaxation
 from bethe_opt.methods.ladder.window import Window, WindowStep
@@ -36,7 +37,7 @@ def test_a_window_brings_in_one_end_of_its_members_and_keeps_every_optimum(lower
     assert (moved == np.outer([not lowers_top, lowers_top], [1, 0, 1])).all()
     assert piece.fixed == DOMAIN.box[lowers_top][1]
     spare = step.window.cutoff - value(piece, piece.with_fixed(step.window.point))
-    assert spare == pytest.approx(0.02 + piece.allowance(), rel=0, abs=1e-15)
+    assert spare == pytest.approx(0.02 + LEEWAY * piece.allowance(), rel=0, abs=1e-15)
     silent = replace(step, solved=step.solved._replace(answer=Answer("unknown")))
     assert silent.verify(np.inf, Stop()).box is None
 

@@ -6,6 +6,7 @@ those above. The node may then stand in for the sink. Each probe stays in a smal
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,12 @@ from bethe_opt.base.arrays import Floats, Ints, owners
 from bethe_opt.base.kernels import kernel
 from bethe_opt.base.stop import Stop
 from bethe_opt.base.work import charge
+from bethe_opt.energy.backend import Start
 from bethe_opt.energy.energy import Energy
 from bethe_opt_backends.cuts.graph import INFINITE, CutGraph
 from bethe_opt_backends.cuts.preflow import (
+    ACROSS,
+    ALONG,
     BLOCK,
     NEIGHBOUR,
     OWN,
@@ -41,6 +45,8 @@ class _Side(NamedTuple):
     sent: Ints
     """The most that a variable's last failed probe could send."""
     in_ball: Ints
+    room: Ints
+    """A copy of the residual's, if the probes' flows are wanted."""
 
 
 def label_bounds(
@@ -49,15 +55,18 @@ def label_bounds(
     residual: Residual,
     flow: int,
     labels: Ints,
-    cutoff: float,
-    effort: float,
+    start: Start,
     stop: Stop,
-) -> Floats:
-    """A bound just above the cutoff for the labels that are ruled out. It uses up the residual."""
-    bounds = np.full(len(energy.unary_costs), graph.bound(flow))
-    excess = (cutoff - graph.bound(flow)) * (1 + 1e-6) + 4 * math.ulp(cutoff)
+) -> tuple[Floats, Ints]:
+    """A bound just above the cutoff for the labels that are ruled out. It uses up the residual.
+
+    If a dual is wanted, it also gives the flows that prove them. Each row has a node, a neighbour of
+    its variable, and what it sent there. A probe begins with a row of its own node that sent 0.
+    """
+    bounds, flows = np.full(len(energy.unary_costs), graph.bound(flow)), [np.empty((0, 3), int)]
+    excess = (start.cutoff - graph.bound(flow)) * (1 + 1e-6) + 4 * math.ulp(start.cutoff)
     if not 0 < excess / graph.unit < INFINITE / 8:
-        return bounds
+        return bounds, flows[0]
     gap, variable = math.ceil(excess / graph.unit), owners(energy.label_start)
     beyond = np.arange(len(bounds)) - (energy.label_start[:-1] + labels)[variable]
     above, below = energy.labels - 1 - labels, labels.copy()
@@ -65,13 +74,16 @@ def label_bounds(
     sides = [(residual, labels, above)] * bool(above.any())
     if below.any():
         sides.append((_mirrored(graph, residual), above[::-1].copy(), below[::-1].copy()))
+    mirror = np.array([len(residual.excess) - 1, energy.n - 1, 0])
     for network, best, reach in sides:
-        side = _Side(best, reach, np.full(energy.n, gap), np.zeros(energy.n, np.int64))
+        room = network.room[: None if start.wants_dual else 0].copy()
+        side = _Side(best, reach, np.full(energy.n, gap), np.zeros(energy.n, np.int64), room)
         network.height[:] = UNREACHED
-        _probe_side(network, side, gap, effort * reach.sum() / total, stop)
+        for rows in _probe_side(network, side, gap, start.effort * reach.sum() / total, stop):
+            flows.append(rows if network is residual else mirror - rows)
     below = sides[-1][2][::-1] if below.any() else below
     bounds[(beyond > above[variable]) | (-beyond > below[variable])] = graph.bound(flow + gap)
-    return bounds
+    return bounds, np.concatenate(flows)
 
 
 def _mirrored(graph: CutGraph, residual: Residual) -> Residual:
@@ -82,15 +94,18 @@ def _mirrored(graph: CutGraph, residual: Residual) -> Residual:
     return residual_of(node_start, edges, room, climb, -residual.excess[::-1])
 
 
-def _probe_side(residual: Residual, side: _Side, gap: int, effort: float, stop: Stop) -> None:
+def _probe_side(
+    residual: Residual, side: _Side, gap: int, effort: float, stop: Stop
+) -> Iterator[Ints]:
     """Ever larger balls, for the variables that came near in the last. A size that seldom pays ends."""
     rng, whole = np.random.default_rng(0), side.reach.copy()
     for size in _BALLS:
         hopeful = (side.sent > gap // 4) & (side.reach > np.maximum(1, whole // 3))
         order, done, won, allowed = rng.permutation(np.flatnonzero(hopeful)), 0, 0, effort / 2
         while done < len(order) and allowed > 0 and 15 * won >= done - 2000 // size and not stop():
-            tried, paid, work = _probe(residual, side, order[done : done + 100], size, gap)
+            tried, paid, work, flows = _probe(residual, side, order[done : done + 100], size, gap)
             charge(VISIT_WORK * work)
+            yield flows.reshape(-1, 3)
             done, won, allowed, effort = done + tried, won + paid, allowed - work, effort - work
         if size >= len(whole):
             return
@@ -99,12 +114,12 @@ def _probe_side(residual: Residual, side: _Side, gap: int, effort: float, stop: 
 @kernel
 def _probe(
     residual: Residual, side: _Side, variables: Ints, size: int, gap: int
-) -> tuple[int, int, int]:
-    """Probe variables for a while. Returns how many, how many lost many labels, and the work."""
-    ball, paid, work = np.empty(size, np.int64), 0, 0
+) -> tuple[int, int, int, Ints]:
+    """Probe variables for a while. Gives how many, how many paid, the work and the flows."""
+    ball, paid, work, flows = np.empty(size, np.int64), 0, 0, [0][:0]
     for done in range(len(variables)):
         if work > _WORK_PER_CALL:
-            return done, paid, work
+            return done, paid, work, np.array(flows)
         i = ball[0] = variables[done]
         count, seen, side.in_ball[i] = 1, 0, 1
         while seen < count < size:
@@ -119,7 +134,7 @@ def _probe(
             if side.reach[i] - alive <= before // 4:
                 break
             step = (alive + side.reach[i] + 2) // 2
-            sent, spent = _drain(residual, ball[:count], side.in_ball, origin + step - 1, gap)
+            sent, spent = _drain(residual, side, ball[:count], origin + step - 1, gap, flows)
             work += spent
             if sent >= gap:
                 for k in range(step, side.reach[i] + 1):
@@ -130,16 +145,18 @@ def _probe(
         for j in ball[:count]:
             side.in_ball[j] = 0
         paid += 3 * side.reach[i] <= 2 * before
-    return len(variables), paid, work
+    return len(variables), paid, work, np.array(flows)
 
 
 @kernel
-def _drain(residual: Residual, ball: Ints, in_ball: Ints, source: int, gap: int) -> tuple[int, int]:
+def _drain(
+    residual: Residual, side: _Side, ball: Ints, source: int, gap: int, flows: list[int]
+) -> tuple[int, int]:
     """How much a node can send to the sink through these variables, up to about `gap`; and the work.
 
     It leaves the residual as it was.
     """
-    node_start, excess = residual.node_start, residual.excess
+    node_start, excess, in_ball = residual.node_start, residual.excess, side.in_ball
     kept = np.empty(_copy(residual, ball, in_ball, np.empty(0, np.int64), False), np.int64)
     _copy(residual, ball, in_ball, kept, False)
     for i in ball:
@@ -148,8 +165,28 @@ def _drain(residual: Residual, ball: Ints, in_ball: Ints, source: int, gap: int)
     sent = min(-excess[source], gap)
     excess[source] += gap + gap // 2  # With some to spare, the last drops need not arrive.
     _, more, visits = push(residual, ball, gap - sent, 2**62) if sent < gap else (True, 0, 0)
+    if sent + more >= gap:
+        flows.extend((source, 0, 0))
+        if len(side.room):
+            _note(residual, side, ball, flows)
     _copy(residual, ball, in_ball, kept, True)
     return sent + more, visits + len(kept) // 6
+
+
+@kernel
+def _note(residual: Residual, side: _Side, ball: Ints, flows: list[int]) -> None:
+    """Add a row for each node of the ball and each neighbour to which it has sent anything."""
+    node_start, ends, room, before = residual.node_start, residual.ends, residual.room, side.room
+    for i in ball:
+        for end in range(residual.start[i], residual.start[i + 1]):
+            j = np.int64(ends[end, NEIGHBOUR])
+            for a in range(node_start[i + 1] - node_start[i] if side.in_ball[j] else 0):
+                sent = 0
+                for b in range(node_start[j + 1] - node_start[j]):
+                    arc = np.uint64(ends[end, BLOCK] + a * ends[end, ALONG] + b * ends[end, ACROSS])
+                    sent += before[arc] - room[arc]
+                if sent:
+                    flows.extend((node_start[i] + a, j, sent))
 
 
 @kernel(_nrt=False)

@@ -5,6 +5,7 @@ most F. So a bound on L is one on F, and a cell is dead if the bounds of both it
 cutoff. docs/theory/guarantee.md proves it, and docs/theory/published-method.md a sufficient mesh.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -37,8 +38,8 @@ class Relaxation:
     ends: Ints
     """For each cell, the labels that its points may round to."""
     gaps: Floats | None = None
-    centre: Floats | None = None
-    """Where tangent tables are tightest."""
+    planes: Callable[[], Witness] = dict
+    """Where its planes touch, for a certificate."""
 
 
 def chord_relaxation(domain: Domain, cells: Cells, stop: Stop) -> Relaxation:
@@ -53,8 +54,12 @@ def chord_relaxation(domain: Domain, cells: Cells, stop: Stop) -> Relaxation:
 def tangent_relaxation(domain: Domain, cells: Cells, centre: Floats, stop: Stop) -> Relaxation:
     network, cells = domain.network, covering(domain, cells)
     grid, ends, energy = tangent_mesh(network, domain.box, cells, centre, stop)
+
+    def planes() -> Witness:
+        return {"cavities": touching_cavities(network, domain.box, cells, centre)}
+
     charge = network.allowance()
-    return Relaxation(domain, "tangent", grid, energy, charge, cells, ends, centre=centre)
+    return Relaxation(domain, "tangent", grid, energy, charge, cells, ends, planes=planes)
 
 
 def sufficient_relaxation(domain: Domain, mesh: Mesh, eps: float, stop: Stop) -> Relaxation:
@@ -102,17 +107,16 @@ class MeshStep(Step):
         return Claim(self.bound, box, holes, assumption=self.solved.assumption)
 
     def witness(self, claim: Claim, cutoff: float) -> Witness:
-        relaxation, dual, domain = self.relaxation, self.solved.answer.dual, self.domain
+        relaxation, dual = self.relaxation, self.solved.answer.dual
         if dual is None or relaxation.kind == "sufficient":
             return assumed(claim, "the error bound of a published mesh")
         fields = {"rule": f"{relaxation.kind}_mesh", **witness_of_cells(relaxation.cells)}
-        fields |= {"dual": witness_of_dual(dual), "by_label": self.cell_bounds is not None}
+        by_label = self.cell_bounds is not None and dual.probes is None
+        fields |= {"dual": witness_of_dual(dual), "by_label": by_label, **relaxation.planes()}
         if self.cell_bounds is not None:
             fields["dead"] = np.flatnonzero(self.cell_bounds > cutoff)
-        if relaxation.centre is not None:
-            fields["cavities"] = touching_cavities(
-                domain.network, domain.box, relaxation.cells, relaxation.centre
-            )
+        if dual.probes is not None:
+            fields["probes"] = dual.probes._asdict()
         return fields
 
 

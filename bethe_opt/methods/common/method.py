@@ -23,8 +23,6 @@ class Method(ABC):
     """If so, it does not run where the user named a backend or a mesh."""
     is_persistency: ClassVar[bool] = False
     """Whether it serves to shrink the box, which the user may turn off."""
-    checkable: ClassVar[bool] = True
-    """Whether the separate checker knows its steps."""
     is_exact_on_small_boxes: ClassVar[bool] = False
     """Branching needs such a bound, if it is to end."""
     before_first_box: ClassVar[bool] = False
@@ -70,7 +68,6 @@ class Method(ABC):
             self.name in plan.without
             or (self.replaces_mesh and not plan.any_bound)
             or (self.is_persistency and not plan.persistency)
-            or (plan.certifying and not self.checkable)
             or (plan.published and self.step != "mesh")
         )
 

@@ -44,7 +44,6 @@ class Ladder(Method):
     name = "ladder"
     reason = "cuts on a shared mesh bound F and drop cells"
     replaces_mesh = True
-    checkable = False
     fade = 0.6
 
     def __init__(self, task: Task) -> None:
@@ -95,7 +94,6 @@ class Windows(Method):
     name = "windows"
     reason = "cuts on a small part of the network, with the rest at one end of the box"
     replaces_mesh = is_persistency = True
-    checkable = False
     fade = 0.6
 
     def applies(self) -> bool:

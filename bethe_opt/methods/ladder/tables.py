@@ -7,6 +7,7 @@ submodular, which lets a minimum cut solve the mesh.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -18,13 +19,13 @@ from bethe_opt.base.work import charge
 from bethe_opt.energy.energy import Energy
 from bethe_opt.mesh.cells import Cells
 from bethe_opt.mesh.chord import chord_grid
-from bethe_opt.mesh.grid import Grid
 from bethe_opt.mesh.tangent import concave_shares, plane
 from bethe_opt.methods.common.mesh_step import Relaxation, covering
 from bethe_opt.model.box import Box
+from bethe_opt.model.edge import cavity
 from bethe_opt.model.network import Network
 from bethe_opt.model.variable import angle, entropy, from_angle, softplus, states
-from bethe_opt.proof.step import Domain, Unsound
+from bethe_opt.proof.step import Domain, Unsound, Witness
 
 _KNOTS = 48
 _ENTRIES_PER_CALL = 2_000_000
@@ -47,18 +48,9 @@ def rungs_of(rungs: Floats, box: Box, free: int) -> tuple[Ints, Ints]:
 
 
 def ladder_relaxation(domain: Domain, rungs: Floats, stop: Stop) -> Relaxation:
-    network = domain.network
+    network, box = domain.network, domain.box
     if not network.is_attractive:
         raise Unsound("a ladder needs an attractive network")
-    cells, grid, ends, energy = ladder_mesh(network, domain.box, rungs, stop)
-    charge = 2 * network.allowance()
-    return Relaxation(domain, "ladder", grid, energy, charge, covering(domain, cells), ends)
-
-
-def ladder_mesh(
-    network: Network, box: Box, rungs: Floats, stop: Stop
-) -> tuple[Cells, Grid, Ints, Energy]:
-    """The cells, their grid, each cell's two labels, and the energy."""
     free, inner = network.free, network.inner
     first, counts = rungs_of(rungs, box, free)
     variable = owners(cell_start := starts(counts))
@@ -87,7 +79,36 @@ def ladder_mesh(
             knots, shares, planes, known,
         )  # fmt: skip
     energy = Energy._packed(grid.label_start, unary, edges, tables, 0.0, grid.positions)
-    return cells, grid, ends, energy
+    cells, touches = covering(domain, cells), partial(_witness, rungs, rung, knots, known)
+    rounding = 2 * network.allowance()
+    return Relaxation(domain, "ladder", grid, energy, rounding, cells, ends, planes=touches)
+
+
+def _witness(rungs: Floats, rung: Ints, knots: Floats, known: Bools) -> Witness:
+    planes = np.flatnonzero(known[:, :-1, :-1])
+    return {
+        "rungs": rung,
+        "middles": np.array([_middle(rungs, k) for k in range(len(rungs) - 1)]),
+        "knots": knots,
+        "planes": planes,
+        "cavities": _cavities(rungs, knots, planes),
+    }
+
+
+@kernel
+def _cavities(rungs: Floats, knots: Floats, planes: Ints) -> Floats:
+    cavities, cells = np.empty((len(planes), 2, 2)), len(rungs) - 1
+    for k, key in enumerate(planes):
+        w = knots[key // cells**2]
+        for half in range(2):
+            z_i, z_j = _touching(w, rungs, key // cells % cells, key % cells, half)
+            cavities[k, half, 0], cavities[k, half, 1] = cavity(w, z_i, z_j), cavity(w, z_j, z_i)
+    return cavities
+
+
+@kernel
+def _middle(rungs: Floats, rung: int) -> float:
+    return from_angle((angle(rungs[rung]) + angle(rungs[rung + 1])) / 2)
 
 
 @kernel
@@ -105,8 +126,7 @@ def _unary(
     for i in range(free):
         convex, concave = max(-excess[i], 0.0), max(excess[i], 0.0)
         for k in range(label_start[i], label_start[i + 1] - 1):
-            rung = first[i] + k - label_start[i]
-            z = from_angle((angle(rungs[rung]) + angle(rungs[rung + 1])) / 2)
+            z = _middle(rungs, first[i] + k - label_start[i])
             constant, slope = -convex * softplus(z), convex * z - network.theta[i]
             for arc in range(network.start[i], network.start[i + 1]):
                 if network.neighbour[arc] >= free:

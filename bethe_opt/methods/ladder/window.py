@@ -12,12 +12,13 @@ import numpy as np
 
 from bethe_opt.base.arrays import Floats, Ints
 from bethe_opt.base.stop import Stop
+from bethe_opt.certificate.recorder import LEEWAY
 from bethe_opt.energy.solved import Solved
 from bethe_opt.methods.common.mesh_step import MeshStep, Relaxation
 from bethe_opt.model.bethe import value
 from bethe_opt.model.box import Box
 from bethe_opt.proof.fixing import subnetwork
-from bethe_opt.proof.step import Claim, Domain, Step
+from bethe_opt.proof.step import Claim, Domain, Step, Witness
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +41,10 @@ class Window:
 
     @cached_property
     def cutoff(self) -> float:
-        """Rounding in a field moves the difference between two values of F by no more than itself."""
+        """Rounding in a field moves the difference between two values of F by no more than itself.
+        The leeway lets the checker, which rounds differently, rule out the same cells."""
         network = self.domain.network
-        rounding = network.allowance() + float(network.field_error.sum())
+        rounding = LEEWAY * network.allowance() + float(network.field_error.sum())
         return value(network, network.with_fixed(self.point)) + rounding
 
 
@@ -53,12 +55,16 @@ class WindowStep(Step):
     relaxation: Relaxation
     solved: Solved
 
+    @cached_property
+    def _mesh(self) -> MeshStep:
+        return MeshStep(self.window.domain, self.relaxation, self.solved)
+
     def verify(self, cutoff: float, stop: Stop) -> Claim:
         window, members, network = self.window, self.window.members, self.domain.network
         self._require(window.whole is self.domain and (network.weights >= 0).all())
         self._require(len(np.unique(members)) == len(members) and members.max() < network.free)
         self._require(members.min() >= 0 and not window.domain.box.is_empty)
-        inner = MeshStep(window.domain, self.relaxation, self.solved).verify(window.cutoff, stop)
+        inner = self._mesh.verify(window.cutoff, stop)
         if inner.box is None:
             return Claim()
         low, high = self.domain.box.low.copy(), self.domain.box.high.copy()
@@ -67,3 +73,11 @@ class WindowStep(Step):
         else:
             low[members] = np.maximum(low[members], inner.box.low[: len(members)])
         return Claim(box=Box(low, high), assumption=inner.assumption)
+
+    def witness(self, claim: Claim, cutoff: float) -> Witness:
+        window = self.window
+        mesh = self._mesh.witness(claim, window.cutoff)
+        if mesh["rule"] != "ladder_mesh":
+            return super().witness(claim, cutoff)
+        fields = {"members": window.members, "point": window.point, "lowers_top": window.lowers_top}
+        return {"rule": "window", "mesh": mesh, **fields}

@@ -6,6 +6,7 @@ On a forest, that is at least any one marginal's divergence. docs/theory/large-m
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from bethe_opt.methods.reweighted.step import ReweightedStep
 from bethe_opt.model.box import Box
 from bethe_opt.model.network import Network
 from bethe_opt.model.variable import softplus
-from bethe_opt.proof.step import Claim, Step
+from bethe_opt.proof.step import Claim, Step, Witness
 
 _MOST_ORDERS = 60
 """A mean of so many rounds by less than the ROUNDING that `dual_value` adds to a root's chance."""
@@ -36,6 +37,10 @@ class ForestStep(Step):
     messages: Floats
     beliefs: Floats
 
+    @cached_property
+    def _dual(self) -> ReweightedStep:
+        return ReweightedStep(self.domain, self.picks.mean(axis=0), self.messages, self.beliefs)
+
     def verify(self, cutoff: float, stop: Stop) -> Claim:
         network, free, picks = self.domain.network, self.domain.network.free, self.picks
         owner = owners(network.start)
@@ -43,9 +48,7 @@ class ForestStep(Step):
         self._require(0 < len(picks) == len(self.ranks) <= _MOST_ORDERS)
         self._require(picks.dtype == np.float64 and (picks >= 0).all())
         self._require(all((np.bincount(owner, row)[:free] <= 1).all() for row in picks))
-        parents = picks.mean(axis=0)
-        dual = ReweightedStep(self.domain, parents, self.messages, self.beliefs)
-        bound = dual.verify(cutoff, stop).bound
+        parents, bound = self._dual.parents, self._dual.verify(cutoff, stop).bound
         if not math.isfinite(bound):
             return Claim()
 
@@ -64,6 +67,25 @@ class ForestStep(Step):
         low, high = self.domain.box.low.copy(), self.domain.box.high.copy()
         low[:free], high[:free] = -most[:, 0], most[:, 1]
         return Claim(bound, Box(low, high))
+
+    def witness(self, claim: Claim, cutoff: float) -> Witness:
+        network = self.domain.network
+        orders = zip(np.argsort(self.ranks[:, : network.free]), self.picks, strict=True)
+        levels = np.array([_levels(network, order, row) for order, row in orders])
+        return self._dual.witness(claim, cutoff) | {"levels": levels, "picks": self.picks}
+
+
+@kernel
+def _levels(network: Network, order: Ints, picks: Floats) -> Ints:
+    """One more than any earlier parent's, so that the checker can take a level's variables at once."""
+    levels = np.full(len(network.start) - 1, -1)
+    for i in order:
+        level = 0
+        for arc in range(network.start[i], network.start[i + 1]):
+            if picks[arc] > 0:
+                level = max(level, levels[network.neighbour[arc]] + 1)
+        levels[i] = level
+    return levels[: len(order)]
 
 
 @kernel

@@ -62,7 +62,6 @@ class ReweightedBox(Method):
     name = ForestStep.name
     reason = "the gap limits each variable"
     replaces_mesh = is_persistency = True
-    checkable = False
 
     def applies(self) -> bool:
         """Its orders cannot be stopped while they are drawn."""
