@@ -45,13 +45,13 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return self._folder / f"{function.__name__}-{digest}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         try:
             contents = self._path(signature).read_bytes()
         except OSError:
             return None
         if contents[-32:] != hashlib.sha256(contents[:-32]).digest():
             return None
+        context.refresh()
         return compiler.CompileResult._rebuild(context, *pickle.loads(contents))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

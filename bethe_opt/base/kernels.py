@@ -11,14 +11,15 @@ from typing import Any, TypeVar, cast, overload
 import numba
 import numpy.ma  # noqa: F401 (numba would import it at the first call, on the clock)
 from numba.core import event
-from numba.core.compiler_lock import global_compiler_lock
 
 from bethe_opt.base.clock import clock
+from bethe_opt.base.compiler import short_cuts
 from bethe_opt.base.kernel_cache import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_NO_ENTRY = {"no_cpython_wrapper": True}
 _decorating = threading.Lock()
 
 
@@ -30,17 +31,27 @@ def kernel(function: Any = None, /, **options: object) -> Any:
     """Compile a function on first use. It releases the GIL, and should do bounded work a call."""
     if function is None:
         return lambda function: kernel(cast(Any, function), **options)
-    with _decorating, _jit.enabled():
-        compiled = numba.njit(function, **_OPTIONS | options)
-    if cache := cache_for(compiled, _OPTIONS):
-        compiled._cache, compiled.compile = cache, functools.partial(_compile_once, compiled)
+    compiled = _dispatcher(function, _OPTIONS | options)
+    # Other kernels call a twin with no entry from Python, which needs no machine code of its own.
+    twin = functools.cache(lambda: _dispatcher(function, _OPTIONS | options | _NO_ENTRY))
+    compiled.get_call_template = lambda *call: twin().get_call_template(*call)
+    compiled.get_overload = lambda signature: twin().get_overload(signature)
     return compiled
 
 
 def inner_kernel(function: Function) -> Function:
     """One that only kernels call, and that allocates nothing. So it need not count references, which
     for a tuple of many arrays can cost more than its work."""
-    return kernel(_nrt=False, no_cpython_wrapper=True)(function)
+    return kernel(_nrt=False, **_NO_ENTRY)(function)
+
+
+def _dispatcher(function: Any, options: dict[str, object]) -> Any:
+    with _decorating, _jit.enabled():
+        compiled = numba.njit(function, **options)
+    key = _OPTIONS | _NO_ENTRY if _NO_ENTRY.keys() <= options.keys() else _OPTIONS
+    if cache := cache_for(compiled, key):
+        compiled._cache, compiled.compile = cache, functools.partial(_compile_once, compiled)
+    return compiled
 
 
 def _compile_once(compiled: Any, signature: Any) -> Any:
@@ -48,7 +59,9 @@ def _compile_once(compiled: Any, signature: Any) -> Any:
 
     A caller's lock is taken before its callee's, and numba's before both, so none can deadlock.
     """
-    with global_compiler_lock, compiled._cache.claimed(signature):
+    if (known := compiled.overloads.get(signature)) is not None:
+        return known.entry_point
+    with short_cuts(), compiled._cache.claimed(signature):
         return type(compiled).compile(compiled, signature)
 
 

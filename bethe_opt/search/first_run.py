@@ -19,6 +19,7 @@ import numba
 from numba.core import event
 
 from bethe_opt.base import kernel_cache
+from bethe_opt.base.compiler import short_cuts
 from bethe_opt.base.processes import Child
 
 CALLS = Path(__file__).with_name("first_kernels.json")
@@ -56,11 +57,11 @@ def type_of(argument: Any) -> Any:
 
 
 def compile_from_the_back(listed: dict[str, list[Any]]) -> None:
-    gc.set_threshold(200_000)  # the compiler makes many objects and little garbage
+    gc.disable()  # the compiler makes many objects and little garbage, and this process is brief
     for name, arguments in reversed(listed.items()):
         with suppress(Exception):  # if the solve needs this kernel, it will meet and report that
             kernel, signature = pkgutil.resolve_name(name), tuple(map(type_of, arguments))
-            with kernel._cache.claimed(signature, patience=0) as is_left:
+            with short_cuts(), kernel._cache.claimed(signature, patience=0) as is_left:
                 if is_left:
                     type(kernel).compile(kernel, signature)
 
