@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from bethe_opt_check.interval import (
+    NEAR,
     Array,
     Interval,
     down,
     exp,
     log,
     log_add,
+    near_tail,
     rise,
     rounded,
-    tail,
     up,
     where,
 )
@@ -53,7 +54,7 @@ def over_variance(x: Array, a: Array, b: Array) -> Array:
 def message_above(half: Array, y: Array) -> Array:
     """At least BP's message for the cavity y and the coupling 2 half >= 0. It is odd in y."""
     plain = np.minimum(np.maximum(y, -half), half)
-    return np.asarray(up(plain + up(tail(y + half, 1) - tail(y - half, -1))))
+    return np.asarray(up(plain + (near_tail(y + half) - near_tail(y - half) + 2.5 * NEAR)))
 
 
 def message(w: Array, y: Interval) -> Interval:

@@ -87,6 +87,35 @@ def tail(x: Array, side: int) -> Array:
     return log1p(np.minimum(exp(rounded(-abs(x), side), side), 1.0), side)
 
 
+def _tail_series() -> Array:
+    """Taylor's coefficients of log(1 + e^-x) at each multiple of 1/256, in steps of that size."""
+    x = np.arange(40 * 256 + 1) / 256
+    odds = (exp(-x, -1) + exp(-x, 1)) / 2
+    q = odds / (1 + odds)
+    v, value = q * (1 - q), (log1p(np.minimum(odds, 1), -1) + log1p(np.minimum(odds, 1), 1)) / 2
+    terms = value, -q, v / 2, v * (2 * q - 1) / 6, v * (1 - 6 * v) / 24
+    return np.array([term / 256**k for k, term in enumerate(terms)])
+
+
+_TAIL, NEAR = _tail_series(), 12 * 2.0**-53
+
+
+def near_tail(x: Array) -> Array:
+    """Within NEAR of log(1 + e^-|y|), for any y that rounds to x. It is faster than `tail`.
+
+    The table's value is within 4 u for its exp and 6 u for its log. The last sum adds 0.5 u, y
+    and the series' remainder 0.3 u each, and all else is below 0.2 u.
+    """
+    steps = np.minimum(abs(x), 40.0) * 256
+    whole = np.rint(steps)
+    r, k = steps - whole, whole.astype(np.int64)
+    value = _TAIL[4].take(k)
+    for coefficients in _TAIL[3::-1]:
+        value *= r
+        value += coefficients.take(k)
+    return np.asarray(value)
+
+
 def log_add(a: Any, b: Any, side: int) -> Any:
     """log(e^a + e^b)."""
     return rounded(np.maximum(a, b) + tail(a - b, side), side)

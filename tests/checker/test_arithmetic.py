@@ -57,6 +57,14 @@ def test_elementary_functions(function, exact, x):
     assert_encloses(Interval(np.array(x, float)).map(function), values, width)
 
 
+def test_the_fast_tail_is_near_the_true_one():
+    x = np.array([*signed(300, 5), *(3 * EVENLY), *(KNOTS + 1 / 512), 0, 40, 41, 1e300])
+    with mpmath.workdps(40):
+        values = [mpmath.log1p(mpmath.exp(-abs(mpf(one)))) for one in x]
+    near = interval.near_tail(x)
+    assert_encloses(Interval(near - interval.NEAR / 2, near + interval.NEAR / 2), values, np.inf)
+
+
 def test_the_ends_of_the_range_of_doubles():
     assert interval.exp(np.array([701.0, 1e30]), 1).tolist() == [np.inf, np.inf]
     assert mpf(interval.exp(np.array([1e30]), -1)[0]) <= mpmath.exp(701)
