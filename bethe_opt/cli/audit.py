@@ -6,14 +6,8 @@ from typing import Any
 import click
 
 from bethe_opt.base.errors import InputError
-from bethe_opt.cli.common import (
-    Exit,
-    json_option,
-    memory_limit_option,
-    print_json,
-    seed_option,
-    time_limit_option,
-)
+from bethe_opt.cli import option
+from bethe_opt.cli.common import Exit, print_json
 from bethe_opt.cli.model_input import ModelSource, model_input
 
 
@@ -30,10 +24,8 @@ from bethe_opt.cli.model_input import ModelSource, model_input
     "--marginals", metavar="FILE", help="Your own P(x = 1): numbers, a CSV table or a MAR result."
 )
 @click.option("--eps", type=float, default=1e-6, show_default=True, help="For the optimum.")
-@time_limit_option
-@memory_limit_option
-@seed_option
-@json_option
+@option.limits
+@option.json
 def command(
     source: ModelSource,
     methods: tuple[str, ...],
@@ -47,16 +39,12 @@ def command(
     run. The exit status is 3 if an optimum was not certified.
     """
     from bethe_opt.factors.graph import FactorGraph
-    from bethe_opt.formats.generators import Spec
     from bethe_opt.formats.marginals import read_distributions, read_marginals
-    from bethe_opt.formats.specs import is_spec, members, spelled
+    from bethe_opt.formats.specs import is_spec, members_of
     from bethe_opt.search.interval import BetheInterval
     from bethe_opt.studies.audit import LOCAL_METHODS, audit
 
-    names = [source.model]
-    if is_spec(source.model):
-        family = Spec.parse(source.model)
-        names = [spelled(family, given) for given in members(family)]
+    names = members_of(source.model) if is_spec(source.model) else [source.model]
     if marginals and len(names) > 1:
         raise InputError("--marginals speaks of one model, so it cannot go with a family")
     records, status, unfinished = [], Exit.DONE, {}

@@ -2,11 +2,12 @@
 
 import click
 
-from bethe_opt.cli.common import json_option, print_json
+from bethe_opt.cli import option
+from bethe_opt.cli.common import print_json
 
 
 @click.command()
-@json_option
+@option.json
 def command(as_json: bool) -> None:
     """List the discrete solvers: what each accepts and proves."""
     from bethe_opt.energy.registry import backends

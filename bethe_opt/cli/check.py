@@ -2,7 +2,8 @@
 
 import click
 
-from bethe_opt.cli.common import CONVENTION, json_option
+from bethe_opt.cli import option
+from bethe_opt.cli.common import CONVENTION
 from bethe_opt.cli.model_input import ModelSource, reading_options
 
 
@@ -16,7 +17,7 @@ from bethe_opt.cli.model_input import ModelSource, reading_options
     default=1.0,
     help="Multiplies the limit on work, which is in proportion to the file's size.",
 )
-@json_option
+@option.json
 def command(file: str, source: ModelSource, effort: float, as_json: bool) -> int:
     """Prove again, in interval arithmetic, the interval in a certificate from `solve`.
 

@@ -1,23 +1,14 @@
 """`bethe-opt compare`."""
 
-from typing import Any, cast
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from bethe_opt.base.errors import InputError, Interrupted
-from bethe_opt.cli.common import (
-    Exit,
-    allow_option,
-    bounds_option,
-    force_option,
-    json_option,
-    size,
-    threads_option,
-    time_limit_option,
-)
-from bethe_opt.cli.model_input import format_option, kind_option, maximise_option
-from bethe_opt.cli.report import csv_option, html_option, show
+from bethe_opt.base.sizes import parse_bytes
+from bethe_opt.cli import option
+from bethe_opt.cli.common import Exit, show
 
 
 @click.command()
@@ -41,18 +32,20 @@ from bethe_opt.cli.report import csv_option, html_option, show
     "--eps", multiple=True, type=float, help="Repeat it.  [default: 0.001; for energies 0.1]"
 )
 @click.option("--seed", "seeds", multiple=True, type=int, help="The solvers' seed; repeat it.")
-@bounds_option
+@option.bounds
 @click.option("--presolve/--no-presolve", default=True, help="As for solve.")
 @click.option("--persistency/--no-persistency", default=True, help="As for solve.")
 @click.option("--published", is_flag=True, help="As for solve.")
 @click.option("--gap", type=float, help="The gap to close on a single energy.  [default: 1e-6]")
-@time_limit_option
+@option.time_limit
 @click.option("--cpu-time", is_flag=True, help="Limit and rank by CPU time, as on a busy machine.")
-@click.option("--memory-limit", type=size, metavar="SIZE", help="For each run.  [default: 4GB]")
-@threads_option
-@format_option
-@kind_option
-@maximise_option
+@click.option(
+    "--memory-limit", type=parse_bytes, metavar="SIZE", help="For each run.  [default: 4GB]"
+)
+@option.threads
+@option.format
+@option.kind
+@option.maximise
 @click.option("--temperature", type=float, help="Makes models of edge lists, as for solve.")
 @click.option("--name", help="The sweep's title in reports.")
 @click.option(
@@ -69,13 +62,13 @@ from bethe_opt.cli.report import csv_option, html_option, show
     help="Repeat all, or none, of the runs in the output.  "
     "[default: those that crashed or that other code made]",
 )
-@csv_option
-@html_option
+@option.csv
+@option.html
 @click.option("--jobs", type=click.IntRange(min=1), help="Runs at a time.  [default: 1]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-@allow_option
-@force_option
-@json_option
+@option.allow
+@option.force
+@option.json
 def command(instances: tuple[str, ...], output: str, as_json: bool, **options: Any) -> Exit:
     """Compare backends, each run in a process of its own.
 
@@ -83,7 +76,6 @@ def command(instances: tuple[str, ...], output: str, as_json: bool, **options: A
     in .toml stands for --config. The exit status is 1 if a false claim was found.
     """
     from bethe_opt.comparison.compare import compare
-    from bethe_opt.comparison.report import Report
 
     source = click.get_current_context().get_parameter_source
     given = {name: v for name, v in options.items() if source(name) != ParameterSource.DEFAULT}
@@ -95,7 +87,7 @@ def command(instances: tuple[str, ...], output: str, as_json: bool, **options: A
     try:
         result = compare(sources or None, output=output, progress=True, **given)
     except Interrupted as interruption:
-        show(cast(Report, interruption.result), as_json)
+        show(interruption.result, as_json)
         click.echo(f"Interrupted. The same command resumes from {output}.", err=True)
         return Exit.INTERRUPTED
     show(result, as_json)

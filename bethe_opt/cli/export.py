@@ -8,16 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bethe_opt.base.errors import InputError, prefixed
-from bethe_opt.cli.common import (
-    CONVENTION,
-    bounds_option,
-    eps_option,
-    force_option,
-    json_option,
-    memory_limit_option,
-    mesh_option,
-    print_json,
-)
+from bethe_opt.cli import option
+from bethe_opt.cli.common import CONVENTION, print_json
 from bethe_opt.cli.model_input import ModelSource, model_input
 
 if TYPE_CHECKING:
@@ -44,12 +36,12 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Write a binary file's own energy, as map reads it. Multi-label files are never meshed.",
 )
-@mesh_option
-@eps_option
-@bounds_option
-@memory_limit_option
-@force_option
-@json_option
+@option.mesh
+@option.eps
+@option.bounds
+@option.memory_limit
+@option.force
+@option.json
 def command(
     source: ModelSource, output: str, to: str | None, no_mesh: bool, as_json: bool, **meshing: Any
 ) -> None:
@@ -61,14 +53,14 @@ def command(
     """
     from bethe_opt.formats.energies import states_no_model
     from bethe_opt.formats.exports import export, exported_format
-    from bethe_opt.formats.specs import is_spec
+    from bethe_opt.formats.specs import is_spec, members_of
 
     meshing["mesh"] = meshing["mesh"] or "chord"
     settings = {"mesh": meshing["mesh"], "eps": meshing["eps"]}
     generated = is_spec(source.model)
     if generated and no_mesh:
         raise InputError("--no-mesh is for files; `bethe-opt generate` writes a model as it is")
-    if generated and len(specs := _members(source.model)) > 1:
+    if generated and len(specs := members_of(source.model)) > 1:
         written = list(_family(source, specs, output, (to or "lg").lower(), meshing))
         if as_json:
             print_json({"exports": [dataclasses.asdict(done) for done in written], **settings})
@@ -84,14 +76,6 @@ def command(
         print_json({**dataclasses.asdict(done), **settings})
     else:
         click.echo("\n".join(_lines(done)))
-
-
-def _members(spec: str) -> list[str]:
-    from bethe_opt.formats.generators import Spec
-    from bethe_opt.formats.specs import members, spelled
-
-    family = Spec.parse(spec)
-    return list(dict.fromkeys(spelled(family, given) for given in members(family)))
 
 
 def _family(

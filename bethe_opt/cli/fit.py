@@ -3,20 +3,12 @@
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import click
 
-from bethe_opt.base.errors import Interrupted
-from bethe_opt.cli.common import (
-    Exit,
-    force_option,
-    json_option,
-    memory_limit_option,
-    print_json,
-    seed_option,
-    time_limit_option,
-)
+from bethe_opt.cli import option
+from bethe_opt.cli.common import Exit, run, show
 
 
 @click.command()
@@ -24,12 +16,10 @@ from bethe_opt.cli.common import (
 @click.option("--edges", metavar="FILE", help="Pairs of columns.  [default: every pair]")
 @click.option("--ridge", default=1e-3, show_default=True, help="The weight of the squares.")
 @click.option("--eps", default=1e-2, show_default=True, help="The width to reach, in nats.")
-@time_limit_option
-@memory_limit_option
-@seed_option
+@option.limits
 @click.option("-o", "--output", metavar="MODEL", help="Write the model: .uai, or .LG to be exact.")
-@force_option
-@json_option
+@option.force
+@option.json
 def command(
     data: str, edges: str | None, output: str | None, as_json: bool, **options: Any
 ) -> Exit:
@@ -44,19 +34,12 @@ def command(
     from bethe_opt.formats.files import suffix_of
     from bethe_opt.formats.models import write
     from bethe_opt.learning.fit import fit
-    from bethe_opt.learning.result import Fit
 
     check_outputs([(output, MODEL)], inputs=[data, edges])
     if output is not None and suffix_of(output) not in ("uai", "lg"):
         raise click.UsageError(f"cannot write {output}: its name must end in .uai or .LG")
-    try:
-        found = fit(data, edges, progress=sys.stderr.isatty(), **options)
-        status = Exit.DONE if found.status == "certified" else Exit.UNFINISHED
-    except Interrupted as interruption:
-        found, status = cast(Fit, interruption.result), Exit.INTERRUPTED
-    writers: list[Callable[[], object]] = [
-        partial(print_json, found.to_dict()) if as_json else partial(click.echo, found)
-    ]
+    found, status = run(partial(fit, data, edges, progress=sys.stderr.isatty(), **options))
+    writers: list[Callable[[], object]] = [partial(show, found, as_json)]
     if output is not None:
         writers.append(partial(write, found.model, output))
     with Stop().on_ctrl_c():  # a first signal waits until the answer is out

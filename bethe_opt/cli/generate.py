@@ -4,7 +4,8 @@ import io
 
 import click
 
-from bethe_opt.cli.common import force_option, json_option, print_json
+from bethe_opt.cli import option
+from bethe_opt.cli.common import print_json
 
 
 @click.command()
@@ -15,8 +16,8 @@ from bethe_opt.cli.common import force_option, json_option, print_json
     type=click.Choice(["uai", "lg"], case_sensitive=False),
     help="Where no suffix says; lg is UAI with log entries, and reads back exactly.",
 )
-@force_option
-@json_option
+@option.force
+@option.json
 def command(spec: str, output: str | None, format: str | None, as_json: bool) -> None:
     """Write a seeded model as a UAI file.
 

@@ -5,14 +5,15 @@ from typing import Any
 
 import click
 
-from bethe_opt.cli.common import json_option, plan_options, print_json
+from bethe_opt.cli import option
+from bethe_opt.cli.common import print_json
 from bethe_opt.cli.model_input import ModelSource, model_input
 
 
 @click.command()
 @model_input
-@plan_options
-@json_option
+@option.plan
+@option.json
 def command(source: ModelSource, as_json: bool, **options: Any) -> None:
     """Show what solve would do with MODEL, without solving."""
     from bethe_opt.search.inspection import inspect

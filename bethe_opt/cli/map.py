@@ -6,17 +6,8 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from bethe_opt.base.errors import Interrupted
-from bethe_opt.cli.common import (
-    Exit,
-    backend_option,
-    json_option,
-    memory_limit_option,
-    print_json,
-    seed_option,
-    threads_option,
-    time_limit_option,
-)
-from bethe_opt.cli.model_input import evidence_option, format_option, kind_option, maximise_option
+from bethe_opt.cli import option
+from bethe_opt.cli.common import Exit, print_json
 
 if TYPE_CHECKING:
     from bethe_opt.energy.minimize import MapResult
@@ -24,21 +15,19 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("file")
-@format_option
-@evidence_option
-@kind_option
-@maximise_option
-@backend_option
+@option.format
+@option.evidence
+@option.kind
+@option.maximise
+@option.backend
 @click.option(
     "--gap",
     type=float,
     help="How far the bound may lie below an optimal energy.  [default: 1e-6, or 1e-9 a term]",
 )
-@time_limit_option
-@memory_limit_option
-@seed_option
-@threads_option
-@json_option
+@option.limits
+@option.threads
+@option.json
 def command(file: str, as_json: bool, **options: Any) -> Exit:
     """Find the best labelling of FILE.
 

@@ -5,24 +5,18 @@ from typing import Any
 
 import click
 
-from bethe_opt.cli.common import (
-    backend_option,
-    bounds_option,
-    eps_option,
-    json_option,
-    mesh_option,
-    print_json,
-)
+from bethe_opt.cli import option
+from bethe_opt.cli.common import print_json
 from bethe_opt.cli.model_input import ModelSource, model_input
 
 
 @click.command()
 @model_input
-@mesh_option
-@eps_option
-@bounds_option
-@backend_option
-@json_option
+@option.mesh
+@option.eps
+@option.bounds
+@option.backend
+@option.json
 def command(source: ModelSource, mesh: str | None, as_json: bool, **options: Any) -> None:
     """Give the size of a mesh that is sufficient for eps, without building it."""
     from bethe_opt.base.sizes import format_bytes

@@ -7,36 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bethe_opt.cli import option
 from bethe_opt.cli.common import CONVENTION
-from bethe_opt.formats.catalogue import FORMATS, KINDS
 
 if TYPE_CHECKING:
     from bethe_opt.model.model import Model
-
-format_option = click.option(
-    "--format",
-    type=click.Choice(FORMATS, case_sensitive=False),
-    metavar="NAME",
-    help=f"The input's format, where its suffix does not say: {', '.join(FORMATS)}. "
-    "lg is UAI with log entries; pgmpy and pyagrum are UAI as those tools write it.",
-)
-kind_option = click.option(
-    "--kind",
-    type=click.Choice(KINDS, case_sensitive=False),
-    help="What an edge list or a matrix states. maxcut: a cut to maximise. qubo: x'Qx on bits, "
-    "where a list's pairs count twice. ising: the energy sum h s + sum J s s on spins, with each "
-    "line once and `i i h` for fields.",
-)
-maximise_option = click.option(
-    "--maximise",
-    "--maximize",
-    "maximise",
-    is_flag=True,
-    help="The Ising or QUBO objective is to be maximised, not minimised.",
-)
-evidence_option = click.option(
-    "--evidence", metavar="FILE", help="A UAI evidence file, with variables as MODEL numbers them."
-)
 
 
 @dataclass(frozen=True)
@@ -81,10 +56,10 @@ def model_input(command: Callable[..., Any]) -> Callable[..., Any]:
 def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """The same, for a command that declares `model` itself."""
 
-    @format_option
-    @evidence_option
-    @kind_option
-    @maximise_option
+    @option.format
+    @option.evidence
+    @option.kind
+    @option.maximise
     @click.option(
         "--temperature",
         type=float,

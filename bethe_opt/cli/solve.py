@@ -4,22 +4,13 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from bethe_opt.base.errors import InputError, Interrupted
-from bethe_opt.cli.common import (
-    Exit,
-    force_option,
-    json_option,
-    memory_limit_option,
-    plan_options,
-    print_json,
-    seed_option,
-    threads_option,
-    time_limit_option,
-)
+from bethe_opt.base.errors import InputError
+from bethe_opt.cli import option
+from bethe_opt.cli.common import Exit, print_json, run
 from bethe_opt.cli.model_input import ModelSource, model_input
 
 if TYPE_CHECKING:
@@ -30,17 +21,15 @@ _SHOWN = 40
 
 @click.command()
 @model_input
-@plan_options
-@time_limit_option
-@memory_limit_option
+@option.plan
+@option.limits
 @click.option(
     "--locate",
     type=float,
     metavar="TOLERANCE",
     help="Also prove an interval this narrow on each pseudo-marginal, where the optimum is unique.",
 )
-@seed_option
-@threads_option
+@option.threads
 @click.option("--start", metavar="FILE", help="A hint: marginals, or any model's saved result.")
 @click.option("--warm-start", metavar="FILE", help="A result saved for this model. It is trusted.")
 @click.option("--save", metavar="FILE", help="Save the whole result as versioned JSON.")
@@ -53,8 +42,8 @@ _SHOWN = 40
     metavar="FOLDER",
     help="Write each energy that a backend gets, with an index, for compare --mode energy.",
 )
-@force_option
-@json_option
+@option.force
+@option.json
 def command(
     source: ModelSource,
     start: str | None,
@@ -104,7 +93,7 @@ def command(
     if plot:
         picture_format(plot)
     earlier = None if warm_start is None else Result.load(warm_start)
-    model, interrupted = source.load(stated=True), False
+    model = source.load(stated=True)
     if start is not None and isinstance(model, FactorGraph):
         options["start"] = read_distributions(start, model)
     elif start is not None:
@@ -115,13 +104,11 @@ def command(
         origin = source.model if is_spec(source.model) else Path(source.model).name
         options["on_energy"] = EnergyFolder(save_energies, origin)
     faults: list[InputError] = []
-    result: Any
     try:
-        result = solve(model, warm_start=earlier, progress=sys.stderr.isatty(), **options)
-    except Interrupted as interruption:
-        result, interrupted = cast(Result, interruption.result), True
-    except Unwritten as fault:
-        result = cast(Result, fault.result)
+        options |= {"warm_start": earlier, "progress": sys.stderr.isatty()}
+        result, status = run(partial(solve, model, **options))
+    except Unwritten as fault:  # it is raised again once the other outputs are written
+        result, status = fault.result, Exit.BAD_INPUT
         faults.append(fault)
 
     def answer() -> None:
@@ -146,17 +133,15 @@ def command(
         faults += filter(None, [folder.error])
     with Stop().on_ctrl_c():  # a first signal waits until the answer is out
         write_each(writers, faults)
-    if interrupted:
-        return Exit.INTERRUPTED
-    return Exit.DONE if result.status == "certified" else Exit.UNFINISHED
+    return status
 
 
 def _box_lines(result: "Result") -> Iterator[str]:
-    from bethe_opt.search.interval import outward_digits
+    from bethe_opt.search.interval import interval_text
 
     yield "box      P(x = 1) at every global optimum:"
     for i, (low, high) in enumerate(result.box[:_SHOWN]):
         name = str(i if result.names is None else result.names[i])
-        yield "  {:>6} [{}, {}]".format(name, *outward_digits(low, high, 1e-3))
+        yield f"  {name:>6} {interval_text(low, high, 1e-3)}"
     if len(result.box) > _SHOWN:
         yield f"  and {len(result.box) - _SHOWN:,} more, which --json gives"

@@ -68,6 +68,12 @@ def members(family: Spec) -> Iterator[dict[str, str]]:
         yield dict(zip(choices, values, strict=True))
 
 
+def members_of(spec: str) -> list[str]:
+    """The distinct specs in a family."""
+    family = Spec.parse(spec)
+    return list(dict.fromkeys(spelled(family, given) for given in members(family)))
+
+
 def spelled(family: Spec, given: Mapping[str, str], *without: str) -> str:
     settings = ",".join(f"{key}={value}" for key, value in given.items() if key not in without)
     return f"{family.family}:{settings}".removesuffix(":")

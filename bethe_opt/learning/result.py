@@ -5,7 +5,7 @@ from typing import Any
 
 from bethe_opt.learning.loss import Mixture
 from bethe_opt.model.model import Model
-from bethe_opt.search.interval import Status, html_table, outward_digits
+from bethe_opt.search.interval import Status, html_table, interval_text, text_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +50,7 @@ class Fit:
         }
 
     def _interval(self) -> str:
-        return "[{}, {}]".format(*outward_digits(self.lower, self.upper, self.eps))
+        return interval_text(self.lower, self.upper, self.eps)
 
     def _rows(self) -> list[tuple[str, str]]:
         moments = [("moments", f"the fit is within {self.miss:.2g} of the data's")]
@@ -73,7 +73,7 @@ class Fit:
         ]
 
     def __str__(self) -> str:
-        return "\n".join(f"{label:8} {text}" for label, text in self._rows())
+        return text_table(self._rows())
 
     def __repr__(self) -> str:
         return f"<Fit: {self.status}, least loss in {self._interval()}>"

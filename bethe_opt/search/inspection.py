@@ -25,6 +25,7 @@ from bethe_opt.proof.fixing import fixing_costs
 from bethe_opt.reduce.implications import Implications
 from bethe_opt.reduce.zeros import simplify, soften
 from bethe_opt.search.finite import Prior, begin
+from bethe_opt.search.interval import text_table
 from bethe_opt.search.journal import Journal
 from bethe_opt.search.portfolio import Portfolio, method_names
 from bethe_opt.search.splitting import collapsed
@@ -54,13 +55,13 @@ class Inspection:
         plural = "s" * (self.components != 1)
         terms = "factors" if self.model_class == "factor graph" else "edges"
         zeros = ", with zeros" if self.has_zeros else ""
-        return "\n".join(
+        size = f"{self.variables:,} variables, {self.edges:,} {terms}"
+        return text_table(
             [
-                f"model     {self.model_class}{zeros}: {self.variables:,} variables, "
-                f"{self.edges:,} {terms}",
-                f"presolve  leaves {self.after_presolve:,} variables",
-                f"box       leaves {self.after_mk:,} open, in {self.components:,} component{plural}",
-                "route     " + "\n          ".join(self.route),
+                ("model", f"{self.model_class}{zeros}: {size}"),
+                ("presolve", f"leaves {self.after_presolve:,} variables"),
+                ("box", f"leaves {self.after_mk:,} open, in {self.components:,} component{plural}"),
+                *(("" if k else "route", step) for k, step in enumerate(self.route)),
             ]
         )
 

@@ -4,6 +4,7 @@ import html
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import Any, Literal, Self
 
 from bethe_opt.base.errors import InputError
@@ -91,10 +92,10 @@ class BetheInterval(ABC):
     def _interval(self) -> str:
         if self.status == "infeasible":
             return "-inf"
-        return "[{}, {}]".format(*outward_digits(self.lower, self.upper, self.eps))
+        return interval_text(self.lower, self.upper, self.eps)
 
     def __str__(self) -> str:
-        return "\n".join(f"{label:8} {text}" for label, text in self._rows())
+        return text_table(self._rows())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.status}, log Z_B in {self._interval()}>"
@@ -110,22 +111,26 @@ class BetheInterval(ABC):
         return False
 
 
+def text_table(rows: list[tuple[str, str]]) -> str:
+    width = max(8, *(len(label) + 1 for label, _ in rows))
+    return "\n".join(f"{label:{width}} {text}" for label, text in rows)
+
+
 def html_table(rows: list[tuple[str, str]]) -> str:
     cell = '<{0} style="text-align: left">{1}</{0}>'.format
     lines = (cell("th", html.escape(label)) + cell("td", html.escape(text)) for label, text in rows)
     return "<table><tr>" + "</tr><tr>".join(lines) + "</tr></table>"
 
 
-def outward_digits(lower: float, upper: float, eps: float) -> tuple[str, str]:
+def interval_text(lower: float, upper: float, eps: float) -> str:
     """The ends in decimals, rounded outwards so that the printed interval is true as well."""
-    from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-
-    scale = min(max(upper - lower, eps * 1e-3, 1e-15), 1.0)
+    scale = min(max(1e-15, eps * 1e-3, upper - lower), 1.0)
     step, context = Decimal(10) ** (math.floor(math.log10(scale)) - 2), Context(prec=60)
-    return (
-        f"{Decimal(lower).quantize(step, ROUND_FLOOR, context):f}",
-        f"{Decimal(upper).quantize(step, ROUND_CEILING, context):f}",
-    )
+
+    def rounded(end: float, way: str) -> str:
+        return f"{Decimal(end).quantize(step, way, context):f}" if math.isfinite(end) else str(end)
+
+    return f"[{rounded(lower, ROUND_FLOOR)}, {rounded(upper, ROUND_CEILING)}]"
 
 
 def _ends(record: dict[str, Any]) -> dict[str, Any]:

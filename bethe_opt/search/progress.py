@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from bethe_opt.search.interval import outward_digits
+from bethe_opt.search.interval import interval_text
 from bethe_opt.search.journal import Event
 
 Callback = Callable[[Event], object] | None
@@ -23,7 +23,7 @@ def progress_bar(wanted: bool, subject: str, eps: float, callback: Callback) -> 
         if math.isfinite(width := event.upper - event.lower):
             left = math.log(max(width, eps)) - math.log(eps)
             total = progress.tasks[0].total or left
-            ends = "[{}, {}]".format(*outward_digits(event.lower, event.upper, eps))
+            ends = interval_text(event.lower, event.upper, eps)
             text = f"{subject} in {ends}, width {width:.2g} ({event.step})"
             progress.update(task, description=text, total=total, completed=total - left)
         if callback:

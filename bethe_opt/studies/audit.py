@@ -15,7 +15,7 @@ from bethe_opt.formats.labels import labels_of, matched
 from bethe_opt.model.free_energy import free_energy
 from bethe_opt.model.model import Model
 from bethe_opt.search.factor_result import FactorResult
-from bethe_opt.search.interval import outward_digits
+from bethe_opt.search.interval import interval_text
 from bethe_opt.search.result import Result
 from bethe_opt.search.solve import solve
 from bethe_opt.studies.estimate import Estimate, estimate
@@ -64,7 +64,7 @@ class Audit:
 
     def __str__(self) -> str:
         optimum = self.optimum
-        ends = "[{}, {}]".format(*outward_digits(optimum.lower, optimum.upper, optimum.eps))
+        ends = interval_text(optimum.lower, optimum.upper, optimum.eps)
         exact = "not found within the limits"
         if self.bethe_error is not None:
             exact = (
@@ -173,11 +173,8 @@ def _exact(
 
 def _distance(a: Any, b: Any) -> float:
     """The mean total variation, which for two states is the difference in P(x = 1)."""
-    if isinstance(a, list):
-        return float(np.abs(np.concatenate([[], *a]) - np.concatenate([[], *b])).sum()) / max(
-            2 * len(a), 1
-        )
-    return float(np.abs(a - b).sum()) / max(len(a), 1)
+    gaps = np.concatenate([[], *map(np.subtract, a, b)]) / 2 if isinstance(a, list) else a - b
+    return float(np.abs(gaps).sum()) / max(len(a), 1)
 
 
 def _span(ends: tuple[float, float]) -> str:

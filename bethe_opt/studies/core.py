@@ -15,7 +15,7 @@ DEPTH = 40.0
 """How many nats below its table a zero is first put, for methods that need finite couplings."""
 
 
-class Core:
+class ModelCore:
     """Both log Z and log Z_B are `shift` more than those of `model`, which may still have pairwise
     zeros. A model without zeros is its own core."""
 

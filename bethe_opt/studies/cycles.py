@@ -20,11 +20,18 @@ from bethe_opt.base.stop import Halted, Stop
 from bethe_opt.energy.backend import Backend
 from bethe_opt.model.free_energy import conversion_allowance
 from bethe_opt.model.model import Model, require_model
+from bethe_opt.search.interval import interval_text, text_table
 from bethe_opt.search.result import Result
 from bethe_opt.search.solve import solve
 from bethe_opt.studies.cycle_polytope import CyclePolytope, Inequality
 
 _ROUGH = 0.01
+_MEANINGS = {
+    "certified": "the width is within eps",
+    "time_limit": "more time may narrow it",
+    "stalled": "the dual can prove no more, which is usually a duality gap",
+    "interrupted": "this is what had been proved",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +47,25 @@ class CycleResult:
     inequalities: int
     solves: int
     seconds: float
+    eps: float = 1e-3
 
     def to_dict(self) -> dict[str, object]:
         """What `bethe-opt cycles --json` prints."""
         return asdict(self)
+
+    def __str__(self) -> str:
+        return text_table(
+            [
+                ("log Z_cyc", interval_text(self.lower, self.upper, self.eps)),
+                (
+                    "",
+                    "the Bethe optimum over the cycle polytope in natural log, not the true log Z",
+                ),
+                ("status", f"{self.status}: {_MEANINGS[self.status]}"),
+                ("work", f"{self.inequalities:,} cycle inequalities, {self.solves:,} solves"),
+                ("time", f"{self.seconds:.3g} s"),
+            ]
+        )
 
 
 def cycle_relaxation(
@@ -71,6 +93,7 @@ def cycle_relaxation(
         len(dual.known),
         dual.solves,
         stop.elapsed,
+        dual.eps,
     )
     if stop.interrupted:
         raise Interrupted(result)

@@ -1,7 +1,6 @@
 """The classical ways to estimate log Z, each saying what its answer is and is not."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -13,27 +12,17 @@ from numpy.typing import ArrayLike
 from bethe_opt.base.arrays import Floats
 from bethe_opt.base.checks import one_of, positive, whole
 from bethe_opt.base.errors import InputError, Interrupted
-from bethe_opt.base.stop import Halted, Stop
+from bethe_opt.base.stop import Stop
 from bethe_opt.factors.graph import FactorGraph, require_any_model
 from bethe_opt.local.propagation import Schedule
-from bethe_opt.methods.reweighted.messages import tree_reweighted
-from bethe_opt.model.free_energy import (
-    edge_marginals,
-    free_energy_at,
-    probabilities,
-    rounding_allowance,
-)
-from bethe_opt.model.model import LARGEST_LOG, Model
-from bethe_opt.model.network import Network
-from bethe_opt.reduce.zeros import soften
+from bethe_opt.model.free_energy import edge_marginals, probabilities
+from bethe_opt.model.model import Model
 from bethe_opt.search.factor_graphs import hint_of
 from bethe_opt.search.result import Result
 from bethe_opt.search.starts import point_of
-from bethe_opt.studies.core import DEPTH, Core
-from bethe_opt.studies.exact import eliminate
-from bethe_opt.studies.frank_wolfe import frank_wolfe
-from bethe_opt.studies.graphs import GraphAnswer, Settings, estimate_graph
-from bethe_opt.studies.local import Run, belief_propagation, cccp
+from bethe_opt.studies.graphs import estimate_graph
+from bethe_opt.studies.local import Options
+from bethe_opt.studies.pairwise import estimate_model
 
 Kind = Literal["local", "upper_bound", "exact"]
 Status = Literal["converged", "iteration_limit", "time_limit", "interrupted", "infeasible"]
@@ -65,6 +54,7 @@ _MEANINGS = {
     ("exact", True): "the exact log Z",
     ("exact", False): "no value, as the elimination did not finish",
 }
+_SHOWN = 8
 _ADVICE = {
     "iteration_limit": "; allow more iterations",
     "time_limit": "; raise the time limit",
@@ -101,12 +91,20 @@ class Estimate:
             name: value for name, value in vars(self).items() if not name.endswith("_marginals")
         }
 
+    def __str__(self) -> str:
 
-class _Answer(NamedTuple):
-    log_z: float
-    point: Floats | None
-    converged: bool
-    iterations: int
+        status = self.status if self.converged else f"NOT CONVERGED ({self.status})"
+        lines = [
+            f"{self.method}: {status}, {self.iterations:,} iterations, {self.seconds:.3g} s",
+            f"log_z      {self.log_z:.9f} (natural log)",
+            f"meaning    {self.message}",
+        ]
+        if self.marginals is not None and len(self.marginals):
+            count = max(1, _SHOWN // np.size(self.marginals[0]))
+            more = " ... (--json gives all)" if len(self.marginals) > count else ""
+            shown = ("/".join(f"{p:.4f}" for p in np.ravel(q)) for q in self.marginals[:count])
+            lines.append(f"marginals  {' '.join(shown)}{more}")
+        return "\n".join(lines)
 
 
 def estimate(
@@ -133,9 +131,7 @@ def estimate(
     """
     require_any_model(model)
     one_of("method", method, METHODS)
-    _check_options(method, damping, schedule, restarts)
-    whole("seed", seed)
-    kind, tolerance, iterations = _settings(method, tolerance, max_iterations)
+    options = _options(method, tolerance, max_iterations, damping, schedule, restarts, seed)
     if start is not None and method not in ("bp", "cccp"):
         raise InputError(f"start is an option of bp and cccp, not of {method}")
     if isinstance(model, FactorGraph):
@@ -144,72 +140,51 @@ def estimate(
                 "a factor graph takes bp with its sequential schedule, cccp or exact; "
                 "solve and logz give upper bounds"
             )
-        settings = Settings(tolerance, iterations, damping, restarts, seed)
-        return _on_graph(model, method, start, settings, Stop(time_limit, memory_limit))
-    point = point_of(model, start)
+        run = partial(estimate_graph, model, method, hint_of(model, start))
+    else:
+        run = partial(estimate_model, model, method, point_of(model, start))
     stop = Stop(time_limit, memory_limit)
     with stop.on_ctrl_c():
-        core = Core(model, stop)
-        if core.infeasible:
-            answer = _Answer(-math.inf, None, True, 0)
-        elif method == "exact":
-            answer = _exact(core, stop)
-        elif method == "trw":
-            answer = _upper_bound(core, stop, damping, tolerance, iterations)
-        else:
-            bp = partial(
-                belief_propagation, damping=damping, schedule=schedule, restarts=restarts, seed=seed
-            )
-            descend: Callable[..., Run] = {"cccp": cccp, "frank-wolfe": frank_wolfe}.get(method, bp)
-            if point is not None:
-                descend = partial(descend, start=np.clip(point[core.kept], -DEPTH, DEPTH))
-            answer = _local(model, core, descend, stop, tolerance, iterations)
+        found = run(options, stop)
 
-    marginals = None if answer.point is None else probabilities(answer.point)[:, 1].copy()
-    tables = (
-        None if answer.point is None or kind != "local" else edge_marginals(model, answer.point)
-    )
-    return _concluded(method, answer, restarts, stop, marginals, edge_marginals=tables)
-
-
-def _on_graph(
-    graph: FactorGraph, method: str, start: object, settings: Settings, stop: Stop
-) -> Estimate:
-    with stop.on_ctrl_c():
-        answer = estimate_graph(graph, method, hint_of(graph, start), settings, stop)
-    marginals = answer.point and graph._by_variable(answer.point.states)
-    tables = answer.point and graph._shaped(answer.point.tables)
-    return _concluded(method, answer, settings.restarts, stop, marginals, factor_marginals=tables)
-
-
-def _concluded(
-    method: str,
-    answer: _Answer | GraphAnswer,
-    restarts: int,
-    stop: Stop,
-    marginals: Any,
-    **tables: Any,
-) -> Estimate:
     kind, status = METHODS[method].kind, cast(Status, stop.reason or "iteration_limit")
-    if answer.converged and not (restarts and stop()):
+    if found.converged and not (restarts and stop()):
         status = "converged"
-    message = _MEANINGS[kind, answer.converged]
-    if kind == "local" and math.isnan(answer.log_z):
+    message = _MEANINGS[kind, found.converged]
+    if kind == "local" and math.isnan(found.log_z):
         message = "no value, as the beliefs are far from any point that the zeros allow"
     message += _ADVICE.get(status, "")
     if method == "bp" and status == "iteration_limit":
         message += ", damp it, or use cccp"
-    if answer.log_z == -math.inf:
+    if found.log_z == -math.inf:
         status, message = "infeasible", "no state has positive weight, so Z = 0"
-    result = Estimate(
-        method, kind, answer.log_z, marginals, *answer[2:], status, message, stop.elapsed, **tables
-    )
+    marginals, edges, factors = _marginals(model, found.point, kind)
+    values = found.log_z, marginals, found.converged, found.iterations
+    result = Estimate(method, kind, *values, status, message, stop.elapsed, edges, factors)
     if stop.interrupted:
         raise Interrupted(replace(result, status="interrupted"))
     return result
 
 
-def _check_options(method: str, damping: float, schedule: str, restarts: int) -> None:
+def _marginals(model: Model | FactorGraph, point: Any, kind: Kind) -> tuple[Any, Any, Any]:
+    """Those of the variables, the edges and the factors."""
+    if point is None:
+        return None, None, None
+    if isinstance(model, FactorGraph):
+        return model._by_variable(point.states), None, model._shaped(point.tables)
+    edges = edge_marginals(model, point) if kind == "local" else None
+    return probabilities(point)[:, 1].copy(), edges, None
+
+
+def _options(
+    method: str,
+    tolerance: float | None,
+    iterations: int | None,
+    damping: float,
+    schedule: Schedule,
+    restarts: int,
+    seed: int,
+) -> Options:
     if not (isinstance(damping, Real) and 0 <= damping < 1):
         raise InputError(f"damping must be at least 0 and below 1, not {damping!r}")
     one_of("schedule", schedule, get_args(Schedule))
@@ -218,63 +193,9 @@ def _check_options(method: str, damping: float, schedule: str, restarts: int) ->
         raise InputError(f"damping is an option of bp and trw, not of {method}")
     if method != "bp" and (restarts or schedule != "sequential"):
         raise InputError(f"schedule and restarts are options of bp, not of {method}")
-
-
-def _settings(method: str, tolerance: float | None, iterations: int | None) -> _Method:
-    settings = METHODS[method]
     if method == "exact" and (tolerance is not None or iterations is not None):
         raise InputError("the method exact has no tolerance and no iterations to limit")
-    if tolerance is not None:
-        settings = settings._replace(tolerance=positive("tolerance", tolerance))
-    if iterations is not None:
-        settings = settings._replace(iterations=whole("max_iterations", iterations, 1))
-    return settings
-
-
-def _exact(core: Core, stop: Stop) -> _Answer:
-    try:
-        log_z, z = eliminate(core.model, stop)
-    except Halted:
-        return _Answer(math.nan, None, False, 0)
-    return _Answer(core.shift + log_z, None if z is None else core.lift(z), True, core.model.n)
-
-
-def _upper_bound(
-    core: Core, stop: Stop, damping: float, tolerance: float, iterations: int
-) -> _Answer:
-    """Softening the zeros can only raise log Z, so the bound holds at any depth."""
-    soft = _softened(core, DEPTH)
-    run = tree_reweighted(
-        soft._network, stop, forests=True, damping=damping, tolerance=tolerance, sweeps=iterations
-    )
-    allowance = core.allowance + rounding_allowance(soft)
-    bound = core.shift + soft.constant - run.bound + allowance
-    return _Answer(bound, core.feasible(run.point), run.converged, run.sweeps)
-
-
-def _local(
-    model: Model,
-    core: Core,
-    descend: Callable[[Network, Stop, float, int], Run],
-    stop: Stop,
-    tolerance: float,
-    iterations: int,
-) -> _Answer:
-    """Zeros are softened, and then deepened for as long as the method gains by breaking them."""
-    depth, total = DEPTH, 0
-    while True:
-        soft = _softened(core, depth)
-        run = descend(soft._network, stop, tolerance, iterations)
-        point, total = core.feasible(run.point), total + run.iterations
-        log_z = -free_energy_at(model, point)
-        leaks = core.model.has_zeros and (
-            core.shift - free_energy_at(soft, run.point) - log_z
-            > max(tolerance, 1e-6) + core.allowance + rounding_allowance(soft)
-        )
-        if not (leaks and run.converged and depth < LARGEST_LOG):
-            return _Answer(log_z, point, run.converged and not leaks, total)
-        depth *= 4
-
-
-def _softened(core: Core, depth: float) -> Model:
-    return soften(core.model, depth) if core.model.has_zeros else core.model
+    usual = METHODS[method]
+    tolerance = usual.tolerance if tolerance is None else positive("tolerance", tolerance)
+    iterations = usual.iterations if iterations is None else whole("max_iterations", iterations, 1)
+    return Options(tolerance, iterations, damping, schedule, restarts, whole("seed", seed))

@@ -1,6 +1,4 @@
-"""Exact log Z and marginals, by variable elimination and a pass back through its tree."""
-
-import math
+"""Variable elimination for the exact log Z and marginals, where it fits in memory."""
 
 import numpy as np
 
@@ -31,13 +29,3 @@ def eliminated(scopes: Scopes, tables: Floats, stop: Stop) -> Elimination:
             f"log Z with logz"
         )
     return Elimination(buckets, tables)
-
-
-def eliminate(model: Model, stop: Stop) -> tuple[float, Floats | None]:
-    """log Z and the log-odds of the marginals, which are None if Z = 0. Raises Halted if stopped."""
-    elimination = eliminated(scopes_of(model), model.tables, stop)
-    log_z = model.offset + elimination.forward(model.unary, stop)[0]
-    if log_z == -math.inf:
-        return log_z, None
-    with np.errstate(divide="ignore"):
-        return log_z, np.diff(np.log(elimination.backward(stop)).reshape(-1, 2))[:, 0]

@@ -9,7 +9,7 @@ from bethe_opt.energy.check import checked_solve
 from bethe_opt.energy.energy import Energy
 from bethe_opt.energy.registry import load_backend
 from bethe_opt.model.network import Network
-from bethe_opt.studies.local import Run
+from bethe_opt.studies.local import Descended, Options
 from bethe_opt.studies.polytope import LocalPolytope
 
 _LONGEST_STEP = 1 - 1e-9
@@ -17,20 +17,20 @@ _LONGEST_STEP = 1 - 1e-9
 _TINY = 1e-300
 
 
-def frank_wolfe(network: Network, stop: Stop, tolerance: float, iterations: int) -> Run:
-    """From uniform tables, until no vertex promises to lower F by `tolerance` to first order."""
+def frank_wolfe(network: Network, _: Floats | None, options: Options, stop: Stop) -> Descended:
+    """From uniform tables, until no vertex promises to lower F by the tolerance to first order."""
     polytope = _Steps(network)
     y = polytope.centre
     steps, converged = 0, False
-    while steps < iterations and not stop():
+    while steps < options.iterations and not stop():
         slopes = polytope.gradient(y)
         if (vertex := polytope.best_vertex(slopes, stop)) is None:
             break
-        if converged := bool(slopes @ (y - vertex) <= tolerance):
+        if converged := bool(slopes @ (y - vertex) <= options.tolerance):
             break
         y, steps = polytope.line_search(y, vertex), steps + 1
     logs = np.log(y[: 2 * network.size])
-    return Run(logs[1::2] - logs[::2], converged, steps)
+    return logs[1::2] - logs[::2], converged, steps
 
 
 class _Steps(LocalPolytope):

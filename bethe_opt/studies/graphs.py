@@ -1,7 +1,6 @@
 """The classical estimates on a factor graph, and the Bethe value of given marginals."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,36 +13,22 @@ from bethe_opt.factors.point import estimate
 from bethe_opt.factors.presolve import presolve
 from bethe_opt.factors.region import Incumbent
 from bethe_opt.studies.exact import eliminated
-
-
-class GraphAnswer(NamedTuple):
-    log_z: float
-    point: Point | None
-    converged: bool
-    iterations: int
-
-
-class Settings(NamedTuple):
-    tolerance: float
-    iterations: int
-    damping: float
-    restarts: int
-    seed: int
+from bethe_opt.studies.local import Estimated, Options
 
 
 def estimate_graph(
-    graph: FactorGraph, method: str, start: Floats | None, settings: Settings, stop: Stop
-) -> GraphAnswer:
+    graph: FactorGraph, method: str, start: Floats | None, options: Options, stop: Stop
+) -> Estimated:
     """`method` is bp, cccp or exact. `start` has the log of each state's marginal."""
     if (reduced := presolve(graph)) is None:
-        return GraphAnswer(-math.inf, None, True, 0)
+        return Estimated(-math.inf, None, True, 0)
     if not (core := reduced.core).n:
-        answer = GraphAnswer(0.0, Point(np.empty(0), np.empty(0)), True, 0)
+        answer = Estimated(0.0, Point(np.empty(0), np.empty(0)), True, 0)
     elif method == "exact":
         answer = _exact(core, stop)
     else:
         logs = core.unary if start is None else start[reduced.states]
-        answer = _local(core, logs, method == "cccp", settings, stop)
+        answer = _local(core, logs, method == "cccp", options, stop)
     point = None if answer.point is None else reduced.lift(answer.point)
     return answer._replace(log_z=reduced.constant + answer.log_z, point=point)
 
@@ -69,27 +54,25 @@ def value_at(graph: FactorGraph, states: Floats, stop: Stop) -> float:
     return -math.inf
 
 
-def _exact(core: Core, stop: Stop) -> GraphAnswer:
+def _exact(core: Core, stop: Stop) -> Estimated:
     try:
         elimination = eliminated(core.scopes, core.logs, stop)
         if (log_z := elimination.forward(core.unary, stop)[0]) == -math.inf:
-            return GraphAnswer(log_z, None, True, core.n)
+            return Estimated(log_z, None, True, core.n)
         masses = np.split(elimination.backward(stop, every_table=True), [len(core.unary)])
     except Halted:
-        return GraphAnswer(math.nan, None, False, 0)
-    return GraphAnswer(log_z, Point(*masses), True, core.n)
+        return Estimated(math.nan, None, False, 0)
+    return Estimated(log_z, Point(*masses), True, core.n)
 
 
-def _local(
-    core: Core, logs: Floats, is_convex: bool, settings: Settings, stop: Stop
-) -> GraphAnswer:
-    best, random = Incumbent(core, Stop()), np.random.default_rng(settings.seed)
+def _local(core: Core, logs: Floats, is_convex: bool, options: Options, stop: Stop) -> Estimated:
+    best, random = Incumbent(core, Stop()), np.random.default_rng(options.seed)
     converged, total = False, 0
-    for restart in range(1 + settings.restarts):
+    for restart in range(1 + options.restarts):
         messages = leaning(
             core, core.unary + 3 * random.gumbel(size=len(logs)) if restart else logs
         )
-        is_done, steps = _iterate(core, messages, is_convex, settings, stop)
+        is_done, steps = _iterate(core, messages, is_convex, options, stop)
         lower, total = best.lower, total + steps
         if not is_done:  # The beliefs disagree, and one step of the double loop reconciles them.
             _convex_step(core, messages, 1e-9, Stop(1.0))
@@ -98,15 +81,15 @@ def _local(
         if stop():
             break
     if best.point is None:
-        return GraphAnswer(math.nan, point_of(core, messages), False, total)
-    return GraphAnswer(best.lower, best.point, converged, total)
+        return Estimated(math.nan, point_of(core, messages), False, total)
+    return Estimated(best.lower, best.point, converged, total)
 
 
 def _iterate(
-    core: Core, messages: Messages, is_convex: bool, settings: Settings, stop: Stop
+    core: Core, messages: Messages, is_convex: bool, options: Options, stop: Stop
 ) -> tuple[bool, int]:
     plain, moved = tangent(core, np.zeros(core.n), messages.belief), 1.0
-    for step in range(settings.iterations):
+    for step in range(options.iterations):
         if stop():
             return False, step
         if is_convex:
@@ -115,11 +98,11 @@ def _iterate(
             moved = np.abs(np.exp(messages.belief) - before).max()
         else:
             moved = propagate(
-                core, messages, plain, stop, sweeps=1, tolerance=0, damping=settings.damping
+                core, messages, plain, stop, sweeps=1, tolerance=0, damping=options.damping
             )
-        if moved <= settings.tolerance and step:
+        if moved <= options.tolerance and step:
             return True, step + 1
-    return False, settings.iterations
+    return False, options.iterations
 
 
 def _convex_step(core: Core, messages: Messages, tolerance: float, stop: Stop) -> None:

@@ -1,6 +1,6 @@
 """Belief propagation with restarts, and the concave-convex procedure (CCCP)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,40 +16,46 @@ _INNER_SHARE = 1e-3
 """CCCP's convex problems are solved to this share of the length of the step that they give."""
 
 
-class Run(NamedTuple):
-    """Where a local method ended, in log-odds."""
+class Options(NamedTuple):
+    """Those of `estimate`."""
 
-    point: Floats
+    tolerance: float
+    iterations: int
+    damping: float
+    schedule: Schedule
+    restarts: int
+    seed: int
+
+
+class Estimated(NamedTuple):
+    log_z: float
+    point: Any
+    """Log-odds, or a factor graph's `Point`; None if there is none."""
     converged: bool
     iterations: int
 
 
+Descended = tuple[Floats, bool, int]
+"""Where a local method ended, in log-odds; whether it converged; and its iterations."""
+
+
 def belief_propagation(
-    network: Network,
-    stop: Stop,
-    tolerance: float,
-    iterations: int,
-    start: Floats | None = None,
-    *,
-    damping: float = 0.0,
-    schedule: Schedule = "sequential",
-    restarts: int = 0,
-    seed: int = 0,
-) -> Run:
+    network: Network, start: Floats | None, options: Options, stop: Stop
+) -> Descended:
     """The best of a run from the start or zero messages, and the restarts. Convergence wins."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(options.seed)
     messages = np.zeros(len(network.neighbour)) if start is None else messages_at(network, start)
     total = 0
     best, best_rank = network.theta, (True, np.inf)
-    for _ in range(1 + restarts):
+    for _ in range(1 + options.restarts):
         run = propagate(
             network,
             messages,
             stop,
-            schedule=schedule,
-            damping=damping,
-            tolerance=tolerance,
-            sweeps=iterations,
+            schedule=options.schedule,
+            damping=options.damping,
+            tolerance=options.tolerance,
+            sweeps=options.iterations,
         )
         total += run.sweeps
         if (rank := (not run.converged, value(network, run.z))) < best_rank:
@@ -60,25 +66,23 @@ def belief_propagation(
         # These come from one random state, which leans to 0 or to 1 by a random amount.
         state = rng.random(network.size) < rng.random()
         messages = network.coupling * (state[network.neighbour] - 0.5)
-    return Run(best, not best_rank[0], total)
+    return best, not best_rank[0], total
 
 
-def cccp(
-    network: Network, stop: Stop, tolerance: float, iterations: int, start: Floats | None = None
-) -> Run:
+def cccp(network: Network, start: Floats | None, options: Options, stop: Stop) -> Descended:
     """Yuille's double loop, from the start or q = 1/2. Each step minimises the convex function
     F(q) + sum_i d_i KL(q_i || the last q_i), so F never rises."""
     z = np.zeros(network.size) if start is None else start.copy()
     anchor = z.copy()
     cavities = np.zeros(len(network.neighbour))
     sweeps = max(1, UPDATES_PER_CALL // (len(cavities) + len(z) + 1))
-    steps, converged = 0, False
+    steps, converged, (tolerance, iterations, *_) = 0, False, options
     while not converged and steps < iterations and not stop():
         made, converged = _cccp_sweeps(
-            network, cavities, z, anchor, float(tolerance), sweeps, min(sweeps, iterations - steps)
+            network, cavities, z, anchor, tolerance, sweeps, min(sweeps, iterations - steps)
         )
         steps += made
-    return Run(anchor, converged, steps)
+    return anchor, converged, steps
 
 
 @kernel

@@ -17,6 +17,7 @@ from bethe_opt.factors.graph import FactorGraph, pairwise_only, require_any_mode
 from bethe_opt.factors.pairwise import as_model
 from bethe_opt.factors.presolve import presolve
 from bethe_opt.model.model import Model
+from bethe_opt.search.interval import interval_text, text_table
 from bethe_opt.studies.partition.clamping import pulls
 from bethe_opt.studies.partition.graphs import GraphMethods
 from bethe_opt.studies.partition.methods import Methods
@@ -25,6 +26,13 @@ from bethe_opt.studies.partition.spins import Ends
 MOST_CLAMPED = 12
 
 Status = Literal["certified", "time_limit", "stalled", "interrupted", "infeasible"]
+_MEANINGS = {
+    "certified": "the width is within eps",
+    "time_limit": "more time would narrow it",
+    "stalled": "no method can narrow it within the memory limit and rounding",
+    "interrupted": "this is what had been proved",
+    "infeasible": "no state has positive weight, so Z = 0",
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,7 @@ class LogZBounds:
     lower_method: str = ""
     """The name of the method that gave `lower`."""
     upper_method: str = ""
+    eps: float = 1e-6
 
     @property
     def width(self) -> float:
@@ -52,6 +61,19 @@ class LogZBounds:
     def to_dict(self) -> dict[str, object]:
         """What `bethe-opt logz --json` prints."""
         return {**asdict(self), "width": self.width}
+
+    def __str__(self) -> str:
+        lower = self.lower_method or "nothing: no state that the zeros allow was found"
+        return text_table(
+            [
+                ("log Z", interval_text(self.lower, self.upper, self.eps)),
+                ("", f"the true log partition function in natural log, width {self.width:.3g}"),
+                ("status", f"{self.status}: {_MEANINGS[self.status]}"),
+                ("lower", f"by {lower}"),
+                ("upper", f"by {self.upper_method}"),
+                ("time", f"{self.seconds:.3g} s"),
+            ]
+        )
 
 
 def log_z_bounds(
@@ -104,6 +126,7 @@ def log_z_bounds(
         status,
         interval.lower_method,
         interval.upper_method,
+        interval.eps,
     )
     if stop.interrupted:
         raise Interrupted(result)
@@ -140,7 +163,7 @@ class _Interval:
         self.is_exact |= ends.is_exact
 
 
-class _Run:
+class _Turns:
     """A method's steps, as turns on the scheduler. Each is expected to cost what the last did."""
 
     def __init__(self, name: str, steps: Iterator[Ends], hope: float, interval: _Interval) -> None:
@@ -151,9 +174,7 @@ class _Run:
         is_ahead = self._name in (self._interval.lower_method, self._interval.upper_method)
         hope = self._hope / (1.0 if is_ahead or not self._has_run else PARTITION.behind)
         if not self._has_run and self._name != "elimination":
-            hope = (
-                PARTITION.certain / 2
-            )  # so that there are ends, should a long elimination not finish
+            hope = PARTITION.certain / 2  # so that there are ends if elimination does not finish
         return Bid(self._name, PARAMETERS.turn_work, hope) if self._has_more else None
 
     def run(self) -> None:
@@ -170,17 +191,15 @@ def _narrow(
         interval.narrow(name, ends)
         if interval.is_closed or interval.is_exact:
             return
-    likely, few = (
-        PARTITION.likely,
-        min(max(model.n / PARTITION.clamped, 1), PARTITION.most_clamping),
-    )
+    likely = PARTITION.likely
+    few = min(max(model.n / PARTITION.clamped, 1), PARTITION.most_clamping)
     hopes = {
         "elimination": PARTITION.certain if model.m <= PARTITION.huge else likely / few,
         "tree-reweighting": likely / PARTITION.tiring,
         "clamping": likely / few,
     }
     runs = [
-        _Run(name, steps, hopes.get(name, likely), interval)
+        _Turns(name, steps, hopes.get(name, likely), interval)
         for name, steps in methods.long_runs().items()
     ]
     for _ in Scheduler().turns(runs, lambda: interval.gap, interval.eps, stop):

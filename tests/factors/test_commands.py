@@ -3,6 +3,7 @@
 import csv
 import itertools
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -140,3 +141,8 @@ def test_public_files_are_certified_at_their_reference_values(name, data):
     result = solve(read(folder / row["file"], evidence=evidence if evidence.exists() else None))
     assert result.status == "certified"
     assert 0 <= result.lower - float(row["log_ZB_at_least"]) < 2e-3
+
+
+def test_a_result_without_a_lower_end_can_be_printed():
+    result = replace(solve(generate("potts:size=2")), lower=-np.inf, upper=0.5)
+    assert "[-inf, 0.50]" in str(result)

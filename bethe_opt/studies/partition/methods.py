@@ -17,7 +17,7 @@ from bethe_opt.model.classes import model_class
 from bethe_opt.model.model import Model
 from bethe_opt.reduce.zeros import soften
 from bethe_opt.search.solve import solve
-from bethe_opt.studies.core import DEPTH, Core
+from bethe_opt.studies.core import DEPTH, ModelCore
 from bethe_opt.studies.exact import scopes_of
 from bethe_opt.studies.partition.clamping import clamp
 from bethe_opt.studies.partition.exact import whole_sum
@@ -34,7 +34,7 @@ class Methods:
     are softened, and from below one with some variables fixed so that no zero is left."""
 
     def __init__(self, model: Model, first_clamped: Ints, stop: Stop, seed: int) -> None:
-        self._core, self._stop, self._seed = Core(model, stop), stop, seed
+        self._core, self._stop, self._seed = ModelCore(model, stop), stop, seed
         self._model = self._core.model
         self._first = np.flatnonzero(np.isin(self._core.kept, first_clamped))
         self._memory = stop.memory_limit / 3
