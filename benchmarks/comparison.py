@@ -103,7 +103,7 @@ def policy(seeds: int) -> None:
         fresh = sweep(energies("fresh", 100), backends=[*backends, path])
     click.echo(f"Fitted to {len(fitted.rows) // len(backends)} energies. On fresh ones:\n")
     heading("Backend", "Solved", "Refused", "Mean seconds")
-    for standing in [*fresh.standings, fresh._contests[0].virtual_best]:
+    for standing in [*fresh.standings, fresh._rankings[0].virtual_best]:
         name = "the policy" if standing.solver == str(path) else standing.solver
         row(name, f"{standing.solved}/{standing.runs}", standing.refused, _time(standing))
 

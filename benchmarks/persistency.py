@@ -32,7 +32,9 @@ def open_variables(model: Model) -> tuple[int, int]:
     ((task, portfolio),), (node,) = search.tasks.items(), tree.root.nodes
     before = int((spans(*node.box) > _OPEN).sum())
     task.take(node)
-    visit = Visit(Context(tree, journal.trail, stop, stop.memory_limit), journal, portfolio, node)
+    visit = Visit(
+        Context(tree, journal.warm_states, stop, stop.memory_limit), journal, portfolio, node
+    )
     methods = {method.name: method for method in portfolio.methods}
     for name in 6 * ["local search", "local search", "persistency"]:
         visit.take_turn(Bid(name, 0.0, 0.0), methods[name])

@@ -1,4 +1,4 @@
-"""Child processes that run functions, pass on news as they go, and can be killed whole.
+"""Child processes that run functions, send updates as they go, and can be killed whole.
 
 A child is a plain interpreter, not a `multiprocessing` one, so it can be started from threads and
 from daemonic workers, and never imports the user's script. It imports only the called function's
@@ -27,7 +27,7 @@ from bethe_opt.base.errors import BackendError, BetheOptError
 POLL = 0.02
 """Seconds between two looks at a child."""
 
-Message = tuple[Literal["news", "value", "error", "died"], Any]
+Message = tuple[Literal["update", "value", "error", "died"], Any]
 
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _serve; _serve()"
 
@@ -123,21 +123,21 @@ class Child:
         try:
             pickle.dump(job, self._jobs, protocol=5)
             self._jobs.flush()
-            while (message := pickle.load(self._replies))[0] == "news":
+            while (message := pickle.load(self._replies))[0] == "update":
                 self._messages.put(message)
         except (OSError, EOFError, pickle.UnpicklingError):
             message = "died", None
         self._messages.put(message)
 
-    def poll(self, hear: Callable[[Any], None], wait: float = POLL) -> Message | None:
-        """The call's last message, if it has come. `hear` gets what was passed to `tell`."""
+    def poll(self, receive: Callable[[Any], None], wait: float = POLL) -> Message | None:
+        """The call's last message, if it has come. `receive` gets what was passed to `tell`."""
         until = time.monotonic() + wait
         with suppress(queue.Empty):
-            while (message := self._messages.get(timeout=max(until - time.monotonic(), 0)))[
-                0
-            ] == "news":
-                hear(message[1])
-            return message
+            while True:
+                kind, value = self._messages.get(timeout=max(until - time.monotonic(), 0))
+                if kind != "update":
+                    return kind, value
+                receive(value)
         return None
 
     def is_alive(self) -> bool:
@@ -156,7 +156,7 @@ class Child:
         return found
 
     def end(self) -> None:
-        """Kill it, and any program that it started. Its news so far can still be polled."""
+        """Kill it, and any program that it started. Its updates so far can still be polled."""
         if self.exit_status is not None:
             return
         members = self.family()
@@ -186,9 +186,9 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_idle.clear)  # those children are the parent's
 
 
-def tell(news: object) -> None:
+def tell(update: object) -> None:
     """In a child, from any thread: pass something on now, so that a kill cannot lose it."""
-    _send(("news", news))
+    _send(("update", update))
 
 
 def _send(message: Message) -> None:

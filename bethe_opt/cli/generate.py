@@ -44,7 +44,9 @@ def command(spec: str, output: str | None, format: str | None, as_json: bool) ->
     law: pm, gaussian or constant. J= and h= give the sizes in spins, and are constant unless a law
     is named: torus:J=0.44 is a ferromagnet, and cubic:J=0.45,couplings=pm a spin glass.
     """
-    from bethe_opt.formats.models import print_model, write_model
+    from bethe_opt.base.outputs import MODEL, check_outputs
+    from bethe_opt.formats.files import format_of
+    from bethe_opt.formats.models import WRITTEN_FORMATS, print_model, write
     from bethe_opt.formats.specs import files_of, generate
     from bethe_opt.model.model import Model
 
@@ -55,8 +57,9 @@ def command(spec: str, output: str | None, format: str | None, as_json: bool) ->
         print_model(text, generate(spec), format or "uai")
         click.echo(text.getvalue(), nl=False)
         return
-    model = generate(spec)
-    format = write_model(model, output, format, files_of(spec))
+    format = format_of(output, format, WRITTEN_FORMATS)
+    check_outputs([(output, MODEL)], files_of(spec))
+    write(model := generate(spec), output, format=format)
     terms = "edges" if isinstance(model, Model) else "factors"
     if as_json:
         print_json({"path": output, "format": format, "variables": model.n, terms: model.m})

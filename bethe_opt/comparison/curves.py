@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from bethe_opt.comparison.examine import best_known, history
+from bethe_opt.comparison.grouping import grouped
 from bethe_opt.comparison.rows import Row
 from bethe_opt.comparison.scores import SHIFT, Score, relative_gap
-from bethe_opt.comparison.standings import VIRTUAL_BEST, Contest, describe
+from bethe_opt.comparison.standings import VIRTUAL_BEST, Ranking, describe
 
 Curve = list[tuple[float, float]]
 
@@ -46,30 +47,30 @@ def legend(plots: Iterable[Plot]) -> list[str]:
     return sorted(solvers, key=lambda solver: (solver == VIRTUAL_BEST, solver))
 
 
-def profiles(contest: Contest) -> Iterator[Plot]:
+def profiles(ranking: Ranking) -> Iterator[Plot]:
     """Dolan and Moré's performance profile, the same in plain seconds, and the primal gap."""
     times: dict[str, list[float]] = defaultdict(list)
     ratios: dict[str, list[float]] = defaultdict(list)
-    for runs in contest.contested.values():
+    for runs in ranking.comparable.values():
         solved = {solver: score.seconds for solver, score in runs.items() if score.solved}
         for solver, seconds in solved.items():
             times[solver].append(max(seconds, EARLIEST))
             ratios[solver].append((seconds + SHIFT) / (min(solved.values()) + SHIFT))
-        if solved and len(contest.standings) > 1:
+        if solved and len(ranking.standings) > 1:
             times[VIRTUAL_BEST].append(max(min(solved.values()), EARLIEST))
     if times:
         y, x = "share of problems solved", "time, as a multiple of the fastest solver's"
-        curves = _cumulative(contest, ratios)
+        curves = _cumulative(ranking, ratios)
         yield Plot("performance profile", "Against the fastest", x, y, curves, share=True)
-        curves = _cumulative(contest, times)
+        curves = _cumulative(ranking, times)
         yield Plot("solved over time", "Against the clock", "seconds", y, curves, share=True)
-    if gaps := _mean_gaps(contest):
-        caption = "Energy over time" if contest.mode == "energy" else "The attained end over time"
+    if gaps := _mean_gaps(ranking):
+        caption = "Energy over time" if ranking.mode == "energy" else "The attained end over time"
         yield Plot(caption, caption, "seconds", "mean relative gap to the best known", gaps)
 
 
-def _cumulative(contest: Contest, values: dict[str, list[float]]) -> dict[str, Curve]:
-    end, total = 2 * max(map(max, values.values())), len(contest.contested)
+def _cumulative(ranking: Ranking, values: dict[str, list[float]]) -> dict[str, Curve]:
+    end, total = 2 * max(map(max, values.values())), len(ranking.comparable)
     return {
         solver: [
             (min(found), 0.0),
@@ -80,11 +81,11 @@ def _cumulative(contest: Contest, values: dict[str, list[float]]) -> dict[str, C
     }
 
 
-def _mean_gaps(contest: Contest) -> dict[str, Curve]:
+def _mean_gaps(ranking: Ranking) -> dict[str, Curve]:
     """Each solver's primal gap, averaged over the problems in which it took part."""
     falls: dict[str, Curve] = defaultdict(list)
     taken: dict[str, int] = defaultdict(int)
-    for runs in contest.contested.values():
+    for runs in ranking.comparable.values():
         best = best_known(score.row for score in runs.values())
         for solver, score in runs.items():
             taken[solver] += score.took_part
@@ -104,14 +105,14 @@ def _mean_gaps(contest: Contest) -> dict[str, Curve]:
     return curves
 
 
-def widths(contest: Contest) -> Iterator[Plot]:
+def widths(ranking: Ranking) -> Iterator[Plot]:
     """Width over time, on the problems that took the solvers longest."""
 
     def effort(problem: str) -> float:
-        return sum(score.row.seconds or 0.0 for score in contest.table[problem].values())
+        return sum(score.row.seconds or 0.0 for score in ranking.table[problem].values())
 
-    for problem in sorted(contest.contested, key=effort, reverse=True)[:PANELS]:
-        runs = contest.table[problem]
+    for problem in sorted(ranking.comparable, key=effort, reverse=True)[:PANELS]:
+        runs = ranking.table[problem]
         curves = {
             solver: [
                 (max(seconds, EARLIEST), max(value - bound, NARROWEST))
@@ -123,12 +124,12 @@ def widths(contest: Contest) -> Iterator[Plot]:
         }
         if any(curves.values()):
             row = next(iter(runs.values())).row
-            target = row.eps if contest.mode == "certify" else row.gap
+            target = row.eps if ranking.mode == "certify" else row.gap
             name, y = f"width {problem}", "upper - lower"
             yield Plot(name, problem, "seconds", y, curves, target=target)
 
 
-def growth_with_n(contest: Contest) -> Iterator[Plot]:
+def growth_with_n(ranking: Ranking) -> Iterator[Plot]:
     """Only the members of one generator's family are joined. Any other instance is a point."""
 
     def family(row: Row) -> str | None:
@@ -137,11 +138,11 @@ def growth_with_n(contest: Contest) -> Iterator[Plot]:
     def others(row: Row) -> str | None:
         return None if row.family else " ".join(["Files", *describe(row, _meshing(row, "eps"))])
 
-    for caption, runs in _grouped(contest, family):
+    for caption, runs in _grouped(ranking, family):
         for side, found in _by_side(runs).items():
             yield from _growth("n", f"{caption} {side}".strip(), found, lambda row: row.n)
-    for caption, runs in _grouped(contest, others):
-        energies = contest.mode == "energy"
+    for caption, runs in _grouped(ranking, others):
+        energies = ranking.mode == "energy"
         points: dict[str, Curve] = defaultdict(list)
         unsolved: dict[str, Curve] = defaultdict(list)
         for solver, score in runs:
@@ -153,12 +154,12 @@ def growth_with_n(contest: Contest) -> Iterator[Plot]:
             yield Plot(f"sizes {caption}", caption, x, y, points, "none", unsolved=unsolved)
 
 
-def growth_with_eps(contest: Contest) -> Iterator[Plot]:
+def growth_with_eps(ranking: Ranking) -> Iterator[Plot]:
     def group(row: Row) -> str:
-        name = f"{row.family} with {row.n} variables" if row.family else contest.names[row.digest]
+        name = f"{row.family} with {row.n} variables" if row.family else ranking.names[row.digest]
         return " ".join([name, *describe(row, _meshing(row))])
 
-    for caption, runs in _grouped(contest, group):
+    for caption, runs in _grouped(ranking, group):
         yield from _growth("eps", caption, runs, lambda row: row.eps and 1 / row.eps)
 
 
@@ -171,24 +172,20 @@ _Runs = list[tuple[str, Score]]
 _AXES = {"n": "variables, n", "eps": "1 / eps"}
 
 
-def _grouped(contest: Contest, group: Callable[[Row], str | None]) -> list[tuple[str, _Runs]]:
-    groups: dict[str, _Runs] = defaultdict(list)
-    for runs in contest.contested.values():
-        for solver, score in runs.items():
-            if score.took_part and (name := group(score.row)):
-                groups[name].append((solver, score))
-    return sorted(groups.items(), key=lambda item: item[0])
+def _grouped(ranking: Ranking, group: Callable[[Row], str | None]) -> list[tuple[str, _Runs]]:
+    runs = [run for runs in ranking.comparable.values() for run in runs.items() if run[1].took_part]
+    groups = grouped(runs, lambda run: group(run[1].row))
+    return [(name, groups[name]) for name in sorted(filter(None, groups))]
 
 
 def _by_side(runs: _Runs) -> dict[str, _Runs]:
     """Where a family has two sizes, such as rows and cols, a line holds one of them fixed."""
-    splits = []
-    for key in ("rows|visible", "cols|hidden"):
-        split: dict[str, _Runs] = defaultdict(list)
-        for run in runs:
-            split["".join(re.findall(rf"\b(?:{key})=\d+", run[1].row.instance))].append(run)
-        splits.append(split)
-    return min(splits, key=len)
+
+    def split(key: str) -> dict[str, _Runs]:
+        setting = re.compile(rf"\b(?:{key})=\d+")
+        return grouped(runs, lambda run: "".join(setting.findall(run[1].row.instance)))
+
+    return min(split("rows|visible"), split("cols|hidden"), key=len)
 
 
 def _growth(
@@ -215,7 +212,7 @@ def _growth(
 class Section(NamedTuple):
     title: str
     note: str
-    plots: Callable[[Contest], Iterator[Plot]]
+    plots: Callable[[Ranking], Iterator[Plot]]
 
 
 SECTIONS = [

@@ -5,15 +5,15 @@ energy of a labelling, or -F at a point. So of two rows that disagree, it is kno
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from bethe_opt.comparison.grouping import grouped
 from bethe_opt.comparison.rows import Row
 
 
 @dataclass(frozen=True)
-class FalseClaim:
+class Refutation:
     """A claim of one run that a row refutes."""
 
     key: str
@@ -42,11 +42,7 @@ def attained(row: Row) -> float:
 
 def best_known(rows: Iterable[Row]) -> float:
     """The best value that these runs reached, or that their instance's index gives."""
-    return min(min(attained(row), _indexed(row)) for row in rows)
-
-
-def _indexed(row: Row) -> float:
-    return math.inf if row.known_upper is None else row.known_upper
+    return min(v for row in rows for v in (attained(row), row.known_upper) if v is not None)
 
 
 def _signed(row: Row, lower: float | None, upper: float | None) -> tuple[float, float]:
@@ -56,19 +52,17 @@ def _signed(row: Row, lower: float | None, upper: float | None) -> tuple[float, 
     return (low, high) if row.mode == "energy" else (-high, -low)
 
 
-def false_claims(rows: Iterable[Row]) -> list[FalseClaim]:
+def false_claims(rows: Iterable[Row]) -> list[Refutation]:
     # log Z_B is the model's own, whatever the mesh; a least energy is that very energy's.
-    questions: dict[object, list[Row]] = defaultdict(list)
-    for row in rows:
-        questions[row.mode, row.energy_digest or row.digest].append(row)
+    problems = grouped(rows, lambda row: (row.mode, row.energy_digest or row.digest))
     claims = []
-    for answers in questions.values():
+    for answers in problems.values():
         best = min(answers, key=lambda row: best_known([row]))
         for row in answers:
             if row.status == "false_claim":
-                claims.append(FalseClaim(row.key, row.backend, row.instance, row.key, row.message))
+                claims.append(Refutation(row.key, row.backend, row.instance, row.key, row.message))
             elif message := _refutation(row, best):
-                claims.append(FalseClaim(row.key, row.backend, row.instance, best.key, message))
+                claims.append(Refutation(row.key, row.backend, row.instance, best.key, message))
     return claims
 
 

@@ -17,7 +17,7 @@ from matplotlib.lines import Line2D
 from bethe_opt.base.errors import InputError
 from bethe_opt.base.outputs import PICTURE, whole_file
 from bethe_opt.comparison.curves import SECTIONS, Plot, legend
-from bethe_opt.comparison.standings import VIRTUAL_BEST, Contest
+from bethe_opt.comparison.standings import VIRTUAL_BEST, Ranking
 from bethe_opt.comparison.tables import printable
 
 MARKERS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼", "*": "★", "P": "✚"}
@@ -34,9 +34,9 @@ class Style(NamedTuple):
     marker: str
 
 
-def styles_of(contests: Sequence[Contest]) -> dict[str, Style]:
+def styles_of(rankings: Sequence[Ranking]) -> dict[str, Style]:
     """The two lists have coprime lengths, so a pair comes back only after 77 solvers."""
-    solvers = sorted({standing.solver for contest in contests for standing in contest.standings})
+    solvers = sorted({standing.solver for ranking in rankings for standing in ranking.standings})
     styles = {
         solver: Style(_COLOURS[k % len(_COLOURS)], list(MARKERS)[k % len(MARKERS)])
         for k, solver in enumerate(solvers)
@@ -44,16 +44,16 @@ def styles_of(contests: Sequence[Contest]) -> dict[str, Style]:
     return {VIRTUAL_BEST: Style("#c3c8ce", ""), **styles}
 
 
-def save_figures(contests: Sequence[Contest], folder: Path) -> None:
+def save_figures(rankings: Sequence[Ranking], folder: Path) -> None:
     try:
         folder.mkdir(exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
-    styles = styles_of(contests)
+    styles = styles_of(rankings)
     taken: set[str] = set()
-    for contest in contests:
-        for plot in (plot for section in SECTIONS for plot in section.plots(contest)):
-            words = [contest.sweep[:40] or contest.mode] if len(contests) > 1 else []
+    for ranking in rankings:
+        for plot in (plot for section in SECTIONS for plot in section.plots(ranking)):
+            words = [ranking.sweep[:40] or ranking.mode] if len(rankings) > 1 else []
             stem = "-".join(re.findall(r"[a-z0-9]+", " ".join([*words, plot.name]).lower()))
             name = stem[:100] if stem[:100] not in taken else f"{stem[:100]}-{len(taken)}"
             taken.add(name)

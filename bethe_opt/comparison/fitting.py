@@ -4,16 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 
 import numpy as np
 
 from bethe_opt.base.arrays import Floats, Ints
 from bethe_opt.base.errors import InputError
+from bethe_opt.comparison.grouping import grouped
 from bethe_opt.comparison.rows import SOLVED, Row, Settings
 from bethe_opt.comparison.scores import (
     SHIFT,
     Score,
-    is_contested,
+    is_comparable,
     mean_seconds,
     scores,
     virtual_best,
@@ -43,7 +45,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Fit:
+class FittedPolicy:
     """The choices of a fitted policy, and its trials."""
 
     choices: list[Choice]
@@ -58,7 +60,7 @@ class _Problem:
     source: str
     """Problems from one instance, or energies from one model, are held out together."""
     runs: dict[str, Score]
-    contested: bool
+    comparable: bool
     """Whether backends can be told apart on it. The others are counted, but not fitted or timed."""
 
     def score(self, backend: str) -> Score:
@@ -81,33 +83,31 @@ class _Problem:
         return math.log(PENALTY * (limit + SHIFT)) + first + second / 10
 
 
-def fit(rows: Sequence[Row], refuted: Collection[str]) -> Fit:
+def fit(rows: Sequence[Row], refuted: Collection[str]) -> FittedPolicy:
     problems = list(_problems(rows, refuted))
-    if not any(problem.contested for problem in problems):
+    if not any(problem.comparable for problem in problems):
         raise InputError("no policy can be fitted: no honest solver took part in any of the runs")
     choices, trials = [], []
     for subject in CLASSES:
         found = [problem for problem in problems if problem.subject == subject]
-        if chosen := _choices([problem for problem in found if problem.contested]):
+        if chosen := _choices([problem for problem in found if problem.comparable]):
             choices += chosen
             trials += _trials(found, is_auto=all(choice.backend == "auto" for choice in chosen))
-    return Fit(choices, trials)
+    return FittedPolicy(choices, trials)
 
 
 def _problems(rows: Sequence[Row], refuted: Collection[str]) -> Iterator[_Problem]:
     """Other policies are no candidates, and nor is a backend that has made a false claim."""
-    liars = {row.backend for row in rows if row.key in refuted}
-    rivals: dict[tuple[object, ...], list[Row]] = defaultdict(list)
-    for row in sorted(rows, key=lambda row: (row.instance, row.key)):
-        if row.chosen is None and row.backend not in liars:
-            rivals[row.digest, *(getattr(row, name) for name in _SETTINGS)].append(row)
-    for found in rivals.values():
+    unsound = {row.backend for row in rows if row.key in refuted}
+    candidates = [row for row in rows if row.chosen is None and row.backend not in unsound]
+    candidates.sort(key=lambda row: (row.instance, row.key))
+    for found in grouped(candidates, attrgetter("digest", *_SETTINGS)).values():
         runs = {score.row.backend: score for score in scores(found, refuted)}
         telling = [s.row for s in runs.values() if s.took_part and s.row.model_class]
         row = (telling or found)[0]
         subject, size = ("model", row.n) if row.mode == "certify" else ("energy", row.labels)
-        source, contested = row.origin or row.digest, bool(telling) and is_contested(found)
-        yield _Problem(subject, str(row.model_class), size or 0, source, runs, contested)
+        source, comparable = row.origin or row.digest, bool(telling) and is_comparable(found)
+        yield _Problem(subject, str(row.model_class), size or 0, source, runs, comparable)
 
 
 def _choices(problems: Sequence[_Problem]) -> list[Choice]:
@@ -154,15 +154,15 @@ def _trials(problems: Sequence[_Problem], is_auto: bool) -> list[Trial]:
 
     A policy that leaves everything to `auto` does just as `auto` does, whatever the folds chose.
     """
-    contested = sorted((p for p in problems if p.contested), key=lambda p: (p.kind, p.size))
+    comparable = sorted((p for p in problems if p.comparable), key=lambda p: (p.kind, p.size))
     fold_of = {
-        source: k % FOLDS for k, source in enumerate(dict.fromkeys(p.source for p in contested))
+        source: k % FOLDS for k, source in enumerate(dict.fromkeys(p.source for p in comparable))
     }
     if len(fold_of) < 2:
         return []
     fits = {}
     for fold in {fold_of.get(problem.source) for problem in problems}:
-        seen = [problem for problem in contested if fold_of[problem.source] != fold]
+        seen = [problem for problem in comparable if fold_of[problem.source] != fold]
         backends, costs = _costs(seen)
         fits[fold] = Policy("", tuple(_choices(seen))), backends[costs.sum(axis=0).argmin()]
     found: dict[str, list[Score]] = defaultdict(list)
@@ -179,6 +179,6 @@ def _trials(problems: Sequence[_Problem], is_auto: bool) -> list[Trial]:
 
 
 def _trial(chooser: str, problems: Sequence[_Problem], runs: list[Score]) -> Trial:
-    times = [run.seconds for problem, run in zip(problems, runs, strict=True) if problem.contested]
+    times = [run.seconds for problem, run in zip(problems, runs, strict=True) if problem.comparable]
     solved = sum(run.solved for run in runs)
     return Trial(problems[0].subject, chooser, len(runs), solved, mean_seconds(times))

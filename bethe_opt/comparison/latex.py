@@ -8,7 +8,7 @@ from bethe_opt.base.sizes import format_bytes
 from bethe_opt.comparison.notes import machines, versions
 from bethe_opt.comparison.rows import Row
 from bethe_opt.comparison.scores import SHIFT
-from bethe_opt.comparison.standings import Contest
+from bethe_opt.comparison.standings import Ranking
 from bethe_opt.comparison.tables import (
     WORDS,
     group_cells,
@@ -49,16 +49,16 @@ _COLUMNS = {
 Records = list[dict[str, str]]
 
 
-def as_latex(contests: Sequence[Contest]) -> str:
+def as_latex(rankings: Sequence[Ranking]) -> str:
     """Text to `\\input` into a document that uses the package booktabs."""
-    rows = [row for contest in contests for row in contest.rows]
+    rows = [row for ranking in rankings for row in ranking.rows]
     lines = [r"% Written by bethe-opt report. It needs \usepackage{booktabs}.", ""]
     lines.append(_tex(_statement(rows)))
     written = itertools.count(1)
-    for contest in contests:
-        for caption, records in _tables(contest):
+    for ranking in rankings:
+        for caption, records in _tables(ranking):
             for first in range(0, len(records), LINES):
-                words = f"{contest.title}, continued." if first else f"{contest.title}: {caption}"
+                words = f"{ranking.title}, continued." if first else f"{ranking.title}: {caption}"
                 lines += _table(words, records[first : first + LINES])
                 if next(written) % FLOATS == 0:
                     lines.append(r"\clearpage")
@@ -74,29 +74,29 @@ def _statement(rows: Sequence[Row]) -> str:
     )
 
 
-def _tables(contest: Contest) -> Iterator[tuple[str, Records]]:
-    records = _narrowed(standing_cells(contest))
+def _tables(ranking: Ranking) -> Iterator[tuple[str, Records]]:
+    records = _narrowed(standing_cells(ranking))
     columns = " ".join(words for name, words in _COLUMNS.items() if name in records[0])
-    size = _counted(len(contest.table), "problem")
-    yield f"the solvers on {size}, the best first. {_conditions(contest)} {columns}", records
-    for by, groups in contest.groups.items():
+    size = _counted(len(ranking.table), "problem")
+    yield f"the solvers on {size}, the best first. {_conditions(ranking)} {columns}", records
+    for by, groups in ranking.groups.items():
         if len(groups) > 1:
-            yield f"the solvers ranked within each {by}.", group_cells(contest, by)
-    if programs := program_cells(contest):
+            yield f"the solvers ranked within each {by}.", group_cells(ranking, by)
+    if programs := program_cells(ranking):
         yield (
             "each program's calls and seconds, and the bounds and labellings that it gave.",
             programs,
         )
-    solvers = [standing.solver for standing in contest.standings]
+    solvers = [standing.solver for standing in ranking.standings]
     for first in range(0, len(solvers), SOLVERS):
         caption = "the time to solve each problem, or else what the run reached."
-        yield caption, _by_problem(contest, solvers[first : first + SOLVERS])
-    yield "the size of each instance.", _sizes(contest)
+        yield caption, _by_problem(ranking, solvers[first : first + SOLVERS])
+    yield "the size of each instance.", _sizes(ranking)
 
 
-def _conditions(contest: Contest) -> str:
+def _conditions(ranking: Ranking) -> str:
     """The settings that all the runs share, in sentences."""
-    shared = contest.shared
+    shared = ranking.shared
     seconds = "CPU time" if shared.get("cpu_time") else "wall-clock time"
     given: dict[str, Callable[[Any], str | None]] = {
         "time_limit": lambda limit: f"{limit:g} s of {seconds}",
@@ -124,8 +124,8 @@ def _conditions(contest: Contest) -> str:
         ]:
             listed = " and ".join(filter(None, [", ".join(found[:-1]), found[-1]]))
             sentences.append(f"{opening} {listed}.")
-    if contest.left_out:
-        sentences.append(f"Instances were drawn with {'; '.join(contest.left_out)}.")
+    if ranking.left_out:
+        sentences.append(f"Instances were drawn with {'; '.join(ranking.left_out)}.")
     return " ".join(sentences)
 
 
@@ -139,20 +139,20 @@ def _narrowed(records: Records) -> Records:
     return [{name: r[name] for name in kept if name not in ("width", "memory")} for r in records]
 
 
-def _by_problem(contest: Contest, solvers: list[str]) -> Records:
+def _by_problem(ranking: Ranking, solvers: list[str]) -> Records:
     return [
         {"problem": problem}
         | {s: run_cell(runs[s], runs.values())[1] if s in runs else "-" for s in solvers}
-        for problem, runs in contest.table.items()
+        for problem, runs in ranking.table.items()
     ]
 
 
-def _sizes(contest: Contest) -> Records:
+def _sizes(ranking: Ranking) -> Records:
     """In `energy` mode each mesh of a model is an instance of its own."""
-    energies, records = contest.mode == "energy", {}
-    for problem, runs in contest.table.items():
+    energies, records = ranking.mode == "energy", {}
+    for problem, runs in ranking.table.items():
         row = max((s.row for s in runs.values()), key=lambda r: (bool(r.model_class), bool(r.n)))
-        name = problem if energies else contest.names[row.digest]
+        name = problem if energies else ranking.names[row.digest]
         records[name] = {
             "instance": name,
             "class": row.model_class or "-",

@@ -3,31 +3,30 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from bethe_opt.comparison.grouping import grouped
 from bethe_opt.comparison.rows import Row
-from bethe_opt.comparison.standings import Contest
+from bethe_opt.comparison.standings import Ranking
 
 _LISTED = 5
 
 
-def notes(contests: Sequence[Contest]) -> Iterator[str]:
-    rows = [row for contest in contests for row in contest.rows]
+def notes(rankings: Sequence[Ranking]) -> Iterator[str]:
+    rows = [row for ranking in rankings for row in ranking.rows]
     yield from _copies(rows)
     for convention in sorted({row.convention for row in rows if row.convention})[:_LISTED]:
         names = sorted({row.instance for row in rows if row.convention == convention})
         yield f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: read as {convention}."
     if any(row.eps is None and "maximised: E" in (row.convention or "") for row in rows):
         yield "Where a file's own objective E is maximised, the energy is -E."
-    for contest in contests:
-        if idle := len(contest.table) - len(contest.contested):
+    for ranking in rankings:
+        if idle := len(ranking.table) - len(ranking.comparable):
             yield (
-                f"{contest.title}: on {idle} of {len(contest.table)} problems no named backend was "
+                f"{ranking.title}: on {idle} of {len(ranking.table)} problems no named backend was "
                 "ever called, or other programs did its work. They earn it no credit, and are left "
                 "out of the means and ranks."
             )
-    codes: dict[str, set[str | None]] = defaultdict(set)
-    for row in rows:
-        codes[row.backend].add(row.code)
-    if mixed := [backend for backend, found in codes.items() if len(found - {None}) > 1]:
+    runs = grouped(rows, lambda row: row.backend)
+    if mixed := [name for name in runs if len({row.code for row in runs[name]} - {None}) > 1]:
         yield f"The rows of {', '.join(mixed)} were made by several versions of the code."
     if old := sum(row.code is None for row in rows):
         yield f"{old} of {len(rows)} rows do not say what code made them; `--rerun` repeats them."

@@ -12,11 +12,11 @@ from importlib.resources import files
 import jinja2
 
 from bethe_opt.comparison.curves import PANELS, SECTIONS, Plot, legend
-from bethe_opt.comparison.examine import FalseClaim
+from bethe_opt.comparison.examine import Refutation
 from bethe_opt.comparison.figures import MARKERS, Style, draw, styles_of
 from bethe_opt.comparison.notes import machines, versions
 from bethe_opt.comparison.rows import FAILED
-from bethe_opt.comparison.standings import Contest
+from bethe_opt.comparison.standings import Ranking
 from bethe_opt.comparison.tables import (
     number,
     printable,
@@ -30,9 +30,9 @@ MOST_PROBLEMS = 500
 """The page's table of runs ends here; the CSV has them all."""
 
 
-def as_html(contests: Sequence[Contest], claims: Sequence[FalseClaim], notes: list[str]) -> str:
-    styles = styles_of(contests)
-    rows = [row for contest in contests for row in contest.rows]
+def as_html(rankings: Sequence[Ranking], claims: Sequence[Refutation], notes: list[str]) -> str:
+    styles = styles_of(rankings)
+    rows = [row for ranking in rankings for row in ranking.rows]
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -44,7 +44,7 @@ def as_html(contests: Sequence[Contest], claims: Sequence[FalseClaim], notes: li
         files("bethe_opt.comparison").joinpath("page.html").read_text("utf-8")
     )
     return template.render(
-        contests=contests,
+        rankings=rankings,
         claims=claims,
         rows=rows,
         failures=[row for row in rows if row.status in FAILED],

@@ -31,7 +31,7 @@ DEFAULT_EPS = {"certify": 1e-3, "energy": 0.1}
 """A single energy is built on the first box, with no refinement, so its mesh is far larger."""
 
 
-class Solver(NamedTuple):
+class PackedSolver(NamedTuple):
     name: str
     pickled: bytes | None
     """An instance or a policy, which its name would not bring back in another process."""
@@ -42,7 +42,7 @@ class Solver(NamedTuple):
 class Run:
     instance: Instance
     settings: Settings
-    solver: Solver
+    solver: PackedSolver
     copies: tuple[str, ...] = ()
     """The names of other instances with the same contents."""
 
@@ -141,15 +141,15 @@ def _is_energy(sweep: Sweep, instance: Instance) -> bool:
         return True  # its rows will give the cause
 
 
-def _solver(backend: str | Backend) -> Solver:
+def _solver(backend: str | Backend) -> PackedSolver:
     """It is loaded here, so that a mistake is refused now, and not in every run."""
     if policy := policy_of(backend):
         code = code_of(map(load_backend, policy.backends), *policy.choices)
-        return Solver(policy.name, pickle.dumps(policy), code)
+        return PackedSolver(policy.name, pickle.dumps(policy), code)
     if isinstance(backend, str):
         if is_auto(backend):
-            return Solver("auto", None, code_of([]))
-        return Solver(registered_spelling(backend), None, code_of([load_backend(backend)]))
+            return PackedSolver("auto", None, code_of([]))
+        return PackedSolver(registered_spelling(backend), None, code_of([load_backend(backend)]))
     name = backend_name(backend)
     advice = "as each run has a process of its own; define its class in a module"
     if type(backend).__module__ == "__main__":
@@ -165,7 +165,7 @@ def _solver(backend: str | Backend) -> Solver:
     )
     if options and not hasattr(backend, "_chosen"):  # those are part of the name already
         name = f"{name}:{options}"
-    return Solver(name, pickled, code_of([backend]))
+    return PackedSolver(name, pickled, code_of([backend]))
 
 
 def _option(value: object) -> object:

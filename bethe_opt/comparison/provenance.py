@@ -18,7 +18,7 @@ from bethe_opt.base.digests import fingerprint
 from bethe_opt.energy.backend import Backend
 
 _OURS = ("bethe_opt", "bethe_opt_backends")
-_BYSTANDERS = ("cli", "comparison", "studies", "testing")
+_UNINVOLVED = ("cli", "comparison", "studies", "testing")
 """Folders whose code has no part in what a run finds."""
 
 
@@ -41,7 +41,7 @@ def _our_sources() -> Iterator[bytes]:
     for spec in filter(None, map(find_spec, _OURS)):
         root = Path(str(spec.origin)).parent
         for path in sorted(root.rglob("*.py")):
-            if path.relative_to(root).parts[0] not in _BYSTANDERS:
+            if path.relative_to(root).parts[0] not in _UNINVOLVED:
                 yield path.read_bytes()
 
 

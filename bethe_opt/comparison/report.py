@@ -1,7 +1,7 @@
 """What a set of rows shows: standings, false claims, and the files that are made of them."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,14 +10,14 @@ from typing import Any
 from bethe_opt.base.errors import InputError
 from bethe_opt.base.outputs import Kind, check_outputs, text_file, write_each
 from bethe_opt.base.records import PathLike
-from bethe_opt.comparison.examine import FalseClaim, false_claims
-from bethe_opt.comparison.fitting import Fit, fit
+from bethe_opt.comparison.examine import Refutation, false_claims
+from bethe_opt.comparison.fitting import FittedPolicy, fit
 from bethe_opt.comparison.latex import as_latex
 from bethe_opt.comparison.names import one_spelling
 from bethe_opt.comparison.notes import notes
 from bethe_opt.comparison.rows import LINES, Row
 from bethe_opt.comparison.sheets import as_csv, as_summary
-from bethe_opt.comparison.standings import Contest, Standing, contests
+from bethe_opt.comparison.standings import Ranking, Standing, rankings
 from bethe_opt.comparison.tables import as_policy, as_text, fit_lines
 
 KINDS = {
@@ -34,27 +34,27 @@ class Report:
     """Printing it gives the terminal's table."""
 
     rows: tuple[Row, ...]
-    policy: Fit | None = None
+    policy: FittedPolicy | None = None
     """If one was asked for: its `choices`, and its `trials` on instances that were held out."""
 
     @cached_property
-    def false_claims(self) -> list[FalseClaim]:
+    def false_claims(self) -> list[Refutation]:
         """The claims that some row refutes."""
         return false_claims(self.rows)
 
     @cached_property
     def standings(self) -> list[Standing]:
         """Sweep by sweep, the best solver first."""
-        return [standing for contest in self._contests for standing in contest.standings]
+        return [standing for ranking in self._rankings for standing in ranking.standings]
 
     @cached_property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the standings."""
-        return list(notes(self._contests))
+        return list(notes(self._rankings))
 
     @cached_property
-    def _contests(self) -> list[Contest]:
-        return contests(self.rows, self._refuted)
+    def _rankings(self) -> list[Ranking]:
+        return rankings(self.rows, self._refuted)
 
     @property
     def _refuted(self) -> set[str]:
@@ -64,7 +64,7 @@ class Report:
         """What `bethe-opt report --json` prints."""
 
         def grouped(by: str) -> list[dict[str, Any]]:
-            found = (group for contest in self._contests for group in contest.groups[by].values())
+            found = (group for ranking in self._rankings for group in ranking.groups[by].values())
             return [asdict(standing) for group in found for standing in group]
 
         policy = self.policy and {
@@ -73,7 +73,7 @@ class Report:
         }
         return {
             "standings": [asdict(standing) for standing in self.standings],
-            "virtual_best": [asdict(contest.virtual_best) for contest in self._contests],
+            "virtual_best": [asdict(ranking.virtual_best) for ranking in self._rankings],
             "by_family": grouped("family"),
             "by_class": grouped("class"),
             "false_claims": [asdict(claim) for claim in self.false_claims],
@@ -83,7 +83,7 @@ class Report:
         }
 
     def __str__(self) -> str:
-        text = as_text(self._contests, self.false_claims, self.notes)
+        text = as_text(self._rankings, self.false_claims, self.notes)
         return "\n".join([text, "", *fit_lines(self.policy)]) if self.policy else text
 
     def __repr__(self) -> str:
@@ -128,25 +128,19 @@ def publish(result: Report, **paths: PathLike | None) -> None:
 
 
 def _write(result: Report, kind: str, path: PathLike) -> None:
+    rankings, claims = result._rankings, result.false_claims
     if kind == "figures":
         from bethe_opt.comparison.figures import save_figures
 
-        save_figures(result._contests, Path(path))
-    else:
-        with text_file(path, KINDS[kind]) as stream:
-            stream.write(_TEXTS[kind](result))
+        return save_figures(rankings, Path(path))
+    with text_file(path, KINDS[kind]) as stream:
+        if kind == "html":
+            from bethe_opt.comparison.page import as_html
 
-
-def _page(result: Report) -> str:
-    from bethe_opt.comparison.page import as_html
-
-    return as_html(result._contests, result.false_claims, result.notes)
-
-
-_TEXTS: dict[str, Callable[[Report], str]] = {
-    "csv": lambda result: as_csv(result._contests, result.false_claims),
-    "html": _page,
-    "summary": lambda result: as_summary(result._contests),
-    "latex": lambda result: as_latex(result._contests),
-    "policy": lambda result: as_policy(result.policy) if result.policy else "",
-}
+            stream.write(as_html(rankings, claims, result.notes))
+        elif kind == "csv":
+            stream.write(as_csv(rankings, claims))
+        elif kind == "policy" and result.policy:
+            stream.write(as_policy(result.policy))
+        else:
+            stream.write({"summary": as_summary, "latex": as_latex}[kind](rankings))

@@ -21,7 +21,7 @@ from bethe_opt.base.rounding import ROUNDING
 from bethe_opt.base.sizes import format_bytes
 from bethe_opt.base.stop import Stop
 from bethe_opt.comparison.instances import Instance
-from bethe_opt.comparison.news import Reporter, ends
+from bethe_opt.comparison.monitoring import Reporter, ends
 from bethe_opt.comparison.preload import inventory
 from bethe_opt.comparison.provenance import versions
 from bethe_opt.comparison.rows import Settings

@@ -38,11 +38,11 @@ class Score:
         return (self.excess, self.gap) if self.row.mode == "energy" else (self.gap, self.excess)
 
 
-def scores(rivals: Collection[Row], refuted: Collection[str]) -> list[Score]:
+def scores(runs: Collection[Row], refuted: Collection[str]) -> list[Score]:
     """For the runs on one problem, in their order."""
-    best = best_known(rivals)
-    horizon = max(max(row.time_limit or 0, row.seconds or 0, SHIFT) for row in rivals)
-    return [_score(row, row.key in refuted, best, horizon) for row in rivals]
+    best = best_known(runs)
+    horizon = max(max(row.time_limit or 0, row.seconds or 0, SHIFT) for row in runs)
+    return [_score(row, row.key in refuted, best, horizon) for row in runs]
 
 
 def _score(row: Row, refuted: bool, best: float, horizon: float) -> Score:
@@ -60,15 +60,15 @@ def _score(row: Row, refuted: bool, best: float, horizon: float) -> Score:
     return Score(row, refuted, solved, *shortfall, primal_integral(row, best, horizon))
 
 
-def is_contested(rivals: Iterable[Row]) -> bool:
+def is_comparable(runs: Iterable[Row]) -> bool:
     """False if the search got by without calling any of the backends that were named."""
-    named = [row for row in rivals if row.names_a_backend and row.status != "refused"]
+    named = [row for row in runs if row.names_a_backend and row.status != "refused"]
     return not (named and all(row.uncalled for row in named))
 
 
-def virtual_best(rivals: Collection[Score]) -> Score:
-    best = min(rivals, key=lambda s: (s.refuted, not s.solved, *s.shortfall, s.seconds))
-    return replace(best, integral=min(score.integral for score in rivals))
+def virtual_best(runs: Collection[Score]) -> Score:
+    best = min(runs, key=lambda s: (s.refuted, not s.solved, *s.shortfall, s.seconds))
+    return replace(best, integral=min(score.integral for score in runs))
 
 
 def relative_gap(value: float, target: float) -> float:

@@ -10,9 +10,10 @@ from typing import Any
 
 from bethe_opt.base.sizes import format_bytes
 from bethe_opt.comparison.examine import attained
+from bethe_opt.comparison.grouping import grouped
 from bethe_opt.comparison.names import family_of, short_names
 from bethe_opt.comparison.rows import FAILED, Row
-from bethe_opt.comparison.scores import Score, is_contested, mean_seconds, scores, virtual_best
+from bethe_opt.comparison.scores import Score, is_comparable, mean_seconds, scores, virtual_best
 
 VIRTUAL_BEST = "virtual best"
 
@@ -58,7 +59,7 @@ class Standing:
     """As `mean_seconds`, but of the times that the runs really took."""
 
 
-class Contest:
+class Ranking:
     """The rows of one sweep in one mode: `table[problem][solver]`, with the solvers ranked."""
 
     def __init__(self, rows: list[Row], refuted: Collection[str]) -> None:
@@ -66,18 +67,20 @@ class Contest:
         self._solver_settings = _varying(rows, _SOLVER[self.mode])
         problem_settings = _varying(rows, _PROBLEM[self.mode])
         self.names, self.left_out = short_names(rows)
-        rivals: dict[str, list[Row]] = defaultdict(list)
-        for row in rows:
-            rivals[" ".join([self.names[row.digest], *describe(row, problem_settings)])].append(row)
+        problems = grouped(
+            rows, lambda row: " ".join([self.names[row.digest], *describe(row, problem_settings)])
+        )
         self.table = {
             problem: {self.solver(score.row): score for score in scores(found, refuted)}
-            for problem, found in rivals.items()
+            for problem, found in problems.items()
         }
-        self.contested = {p: self.table[p] for p, found in rivals.items() if is_contested(found)}
+        self.comparable = {
+            p: self.table[p] for p, found in problems.items() if is_comparable(found)
+        }
         """The part of the table on which backends can be told apart."""
         self.standings = self._rank(self.table)
         picks = {problem: virtual_best(runs.values()) for problem, runs in self.table.items()}
-        self.virtual_best = self._standing(VIRTUAL_BEST, picks, bool(self.contested))
+        self.virtual_best = self._standing(VIRTUAL_BEST, picks, bool(self.comparable))
         """As if the best solver had been picked for each problem, after the fact."""
         self.groups = {
             "family": self._grouped(family_of),
@@ -107,13 +110,13 @@ class Contest:
         return " ".join([row.backend, *describe(row, self._solver_settings)])
 
     def _grouped(self, group_of: Callable[[Row], str | None]) -> dict[str, list[Standing]]:
-        groups: dict[str, list[str]] = defaultdict(list)
-        for problem, runs in self.table.items():
-            known = filter(None, (group_of(score.row) for score in runs.values()))
-            groups[next(known, "unknown")].append(problem)
+        def group(problem: str) -> str:
+            known = filter(None, (group_of(score.row) for score in self.table[problem].values()))
+            return next(known, "unknown")
+
         return {
-            group: [replace(standing, group=group) for standing in self._rank(problems)]
-            for group, problems in sorted(groups.items())
+            name: [replace(standing, group=name) for standing in self._rank(problems)]
+            for name, problems in sorted(grouped(self.table, group).items())
         }
 
     def _rank(self, problems: Collection[str]) -> list[Standing]:
@@ -122,7 +125,7 @@ class Contest:
         for problem in problems:
             for solver, score in self.table[problem].items():
                 runs[solver][problem] = score
-        counted = [problem for problem in problems if problem in self.contested] or problems
+        counted = [problem for problem in problems if problem in self.comparable] or problems
 
         def merit(standing: Standing) -> tuple[object, ...]:
             found = [runs[standing.solver][p] for p in counted if p in runs[standing.solver]]
@@ -133,23 +136,23 @@ class Contest:
             speed = standing.mean_seconds if solved else 0.0
             integral = math.inf if standing.primal_integral is None else standing.primal_integral
             values = sum(attained(score.row) for score in found)
-            lied = standing.false_claims > 0
-            return lied, -solved, *shortfall, speed, integral, values, standing.solver
+            is_refuted = standing.false_claims > 0
+            return is_refuted, -solved, *shortfall, speed, integral, values, standing.solver
 
-        some = any(problem in self.contested for problem in problems)
+        some = any(problem in self.comparable for problem in problems)
         unranked = [self._standing(solver, found, some) for solver, found in runs.items()]
         return [
             replace(standing, rank=rank)
             for rank, standing in enumerate(sorted(unranked, key=merit), 1)
         ]
 
-    def _standing(self, solver: str, runs: dict[str, Score], contested_only: bool) -> Standing:
+    def _standing(self, solver: str, runs: dict[str, Score], comparable_only: bool) -> Standing:
         """The means leave out refusals, and problems for which no backend was called."""
         found = runs.values()
         counted = [
             score
             for problem, score in runs.items()
-            if score.took_part and (problem in self.contested or not contested_only)
+            if score.took_part and (problem in self.comparable or not comparable_only)
         ]
         widths = [s.row.width for s in counted if s.row.width < math.inf and not s.refuted]
         return Standing(
@@ -178,11 +181,9 @@ def _mean(values: list[float]) -> float | None:
     return statistics.fmean(values) if values else None
 
 
-def contests(rows: Iterable[Row], refuted: Collection[str]) -> list[Contest]:
-    groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    for row in rows:
-        groups[row.sweep, row.mode].append(row)
-    return [Contest(sorted(group, key=_place), refuted) for group in groups.values()]
+def rankings(rows: Iterable[Row], refuted: Collection[str]) -> list[Ranking]:
+    groups = grouped(rows, lambda row: (row.sweep, row.mode))
+    return [Ranking(sorted(group, key=_place), refuted) for group in groups.values()]
 
 
 def _place(row: Row) -> tuple[object, ...]:

@@ -21,7 +21,7 @@ from bethe_opt.base.outputs import writing
 from bethe_opt.base.processes import Child
 from bethe_opt.base.sizes import format_bytes
 from bethe_opt.comparison import runner
-from bethe_opt.comparison.news import News, cpu_seconds
+from bethe_opt.comparison.monitoring import Monitor, cpu_seconds
 from bethe_opt.comparison.preload import preload, remember
 from bethe_opt.comparison.provenance import machine
 from bethe_opt.comparison.rows import Settings
@@ -46,7 +46,7 @@ def supervise(job: dict[str, Any]) -> dict[str, Any] | None:
     """The fields of the job's row, or None if the sweep has gone."""
     for number in (signal.SIGTERM, *([signal.SIGIO] if _FORKS else [])):
         signal.signal(number, lambda *_: _abandoned.set())
-    news = News(settings := Settings(**job["settings"]))
+    monitor = Monitor(settings := Settings(**job["settings"]))
     with (
         writing("a run's temporary files"),
         tempfile.TemporaryDirectory(prefix="bethe-opt-", ignore_cleanup_errors=True) as folder,
@@ -60,13 +60,13 @@ def supervise(job: dict[str, Any]) -> dict[str, Any] | None:
         run = Child(log=log, fork=_FORKS)
         try:
             run.call(f"{runner.__name__}:main", job, Path(folder))
-            hang, peak = _patrol(run, news, settings)
-            times = news.times(cpu_seconds(run.process))
+            hang, peak = _watch(run, monitor, settings)
+            times = monitor.times(cpu_seconds(run.process))
         finally:
             run.end()
-        run.poll(news.hear, 0.0)
-        if "status" not in (outcome := news.outcome):
-            message = hang or _last_words(run.exit_status or 0, log)
+        run.poll(monitor.receive, 0.0)
+        if "status" not in (outcome := monitor.outcome):
+            message = hang or _exit_message(run.exit_status or 0, log)
             outcome.update(status="hung" if hang else "crashed", message=message)
     outcome["peak_memory"] = peak = max(peak, outcome.get("peak_memory", 0))
     if peak > (limit := settings.memory_limit or math.inf):
@@ -76,24 +76,24 @@ def supervise(job: dict[str, Any]) -> dict[str, Any] | None:
     return None if _abandoned.is_set() else outcome
 
 
-def _patrol(run: Child, news: News, settings: Settings) -> tuple[str | None, int]:
+def _watch(run: Child, monitor: Monitor, settings: Settings) -> tuple[str | None, int]:
     """Wait until the run ends or must be ended. Give the cause if it hung, and its peak memory."""
     limit, peak = hard_limit(settings.time_limit), 0
     preparation = max(PREPARATION, limit)
-    while not (ending := run.poll(news.hear, PULSE)) and run.is_alive():
+    while not (ending := run.poll(monitor.receive, PULSE)) and run.is_alive():
         peak = max(peak, _memory(run))
         if peak > (settings.memory_limit or math.inf) or _abandoned.is_set():
             break
-        if settings.cpu_time and news.cpu_solving(cpu_seconds(run.process)) > limit:
+        if settings.cpu_time and monitor.cpu_solving(cpu_seconds(run.process)) > limit:
             return f"it had not answered after {limit:g} s of CPU time, and was killed", peak
-        if news.solving > (waited := limit * (STARVED if settings.cpu_time else 1)):
+        if monitor.solving > (waited := limit * (STARVED if settings.cpu_time else 1)):
             return f"it had not answered after {waited:g} s, and was killed", peak
-        if news.preparing > preparation:
+        if monitor.preparing > preparation:
             return f"it spent {preparation:g} s loading or building, and was killed", peak
     if ending and ending[0] == "value":
         remember(ending[1])
     elif ending and ending[0] == "error":
-        news.outcome = {"status": "crashed", "message": str(ending[1])} | news.outcome
+        monitor.outcome = {"status": "crashed", "message": str(ending[1])} | monitor.outcome
     return None, peak
 
 
@@ -105,7 +105,7 @@ def _memory(run: Child) -> int:
     return total
 
 
-def _last_words(code: int, log: IO[bytes]) -> str:
+def _exit_message(code: int, log: IO[bytes]) -> str:
     ending = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
     log.seek(max(0, log.seek(0, os.SEEK_END) - 300))
     words = " ".join(log.read().decode(errors="replace").split())

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable, Sequence
 
 from bethe_opt.base.sizes import format_bytes
-from bethe_opt.comparison.examine import FalseClaim
-from bethe_opt.comparison.fitting import Fit
+from bethe_opt.comparison.examine import Refutation
+from bethe_opt.comparison.fitting import FittedPolicy
 from bethe_opt.comparison.rows import FAILED
 from bethe_opt.comparison.scores import Score
-from bethe_opt.comparison.standings import Contest, Standing
+from bethe_opt.comparison.standings import Ranking, Standing
 from bethe_opt.energy.accounts import summed
 from bethe_opt.energy.policy import SIZES, as_toml
 
@@ -31,28 +31,28 @@ def solved_cell(standing: Standing) -> str:
     return f"{standing.solved}/{standing.runs - standing.uncalled}"
 
 
-def standing_cells(contest: Contest) -> list[dict[str, str]]:
+def standing_cells(ranking: Ranking) -> list[dict[str, str]]:
     """A line for each solver, and one for the virtual best if it had a choice."""
-    standings = [*contest.standings, contest.virtual_best][: 2 * len(contest.standings) - 1]
-    return [_cells(contest, standing) for standing in standings]
+    standings = [*ranking.standings, ranking.virtual_best][: 2 * len(ranking.standings) - 1]
+    return [_cells(ranking, standing) for standing in standings]
 
 
-def group_cells(contest: Contest, by: str) -> list[dict[str, str]]:
+def group_cells(ranking: Ranking, by: str) -> list[dict[str, str]]:
     shown = "#", "solver", "solved", "seconds", "scored", "excess", "gap"
     return [
         {by: "" if standing.rank > 1 else group}
-        | {name: cell for name, cell in _cells(contest, standing).items() if name in shown}
-        for group, standings in contest.groups[by].items()
+        | {name: cell for name, cell in _cells(ranking, standing).items() if name in shown}
+        for group, standings in ranking.groups[by].items()
         for standing in standings
         if standing.rank == 1 or standing.mean_seconds is not None
     ]
 
 
-def program_cells(contest: Contest) -> list[dict[str, str]]:
+def program_cells(ranking: Ranking) -> list[dict[str, str]]:
     """What each program did in all, for the solvers that run several."""
     lines = []
-    for solver in (standing.solver for standing in contest.standings):
-        programs = summed(row.programs for row in contest.rows if contest.solver(row) == solver)
+    for solver in (standing.solver for standing in ranking.standings):
+        programs = summed(row.programs for row in ranking.rows if ranking.solver(row) == solver)
         for name, did in programs.items() if len(programs) > 1 else ():
             counts = {key: str(count) for key, count in vars(did).items()}
             lines.append(
@@ -61,11 +61,11 @@ def program_cells(contest: Contest) -> list[dict[str, str]]:
     return lines
 
 
-def _cells(contest: Contest, standing: Standing) -> dict[str, str]:
+def _cells(ranking: Ranking, standing: Standing) -> dict[str, str]:
     """Columns that would say nothing about this sweep are left out."""
-    uncalled = any(other.uncalled for other in contest.standings)
-    unfinished = any(other.excess or other.gap for other in contest.standings)
-    charged = any(other.mean_seconds != other.spent_seconds for other in contest.standings)
+    uncalled = any(other.uncalled for other in ranking.standings)
+    unfinished = any(other.excess or other.gap for other in ranking.standings)
+    charged = any(other.mean_seconds != other.spent_seconds for other in ranking.standings)
     ending = {
         "best": str(standing.best),
         "excess": number(standing.excess, 2),
@@ -88,7 +88,7 @@ def _cells(contest: Contest, standing: Standing) -> dict[str, str]:
     }
 
 
-def run_cell(score: Score, rivals: Iterable[Score]) -> tuple[str, str, str]:
+def run_cell(score: Score, runs: Iterable[Score]) -> tuple[str, str, str]:
     """The style, the text and the tooltip of one run in the table of runs."""
     row = score.row
     details = f"{row.status}: [{number(row.lower, 12)}, {number(row.upper, 12)}]"
@@ -96,7 +96,7 @@ def run_cell(score: Score, rivals: Iterable[Score]) -> tuple[str, str, str]:
     if score.refuted:
         return "false", "false claim", details
     if score.solved:
-        fastest = score.seconds <= min(rival.seconds for rival in rivals if rival.solved)
+        fastest = score.seconds <= min(other.seconds for other in runs if other.solved)
         return "fastest" if fastest else "solved", f"{number(row.seconds)} s", details
     if not score.took_part:
         return "refused", row.no_credit if row.uncalled else "refused", details
@@ -109,16 +109,16 @@ def run_cell(score: Score, rivals: Iterable[Score]) -> tuple[str, str, str]:
     return kind, ", ".join(reached) or "no answer", details
 
 
-def as_text(contests: Sequence[Contest], claims: Sequence[FalseClaim], notes: list[str]) -> str:
+def as_text(rankings: Sequence[Ranking], claims: Sequence[Refutation], notes: list[str]) -> str:
     lines = []
-    for contest in contests:
-        lines += [f"{contest.title}: {contest.conditions}", ""]
-        lines += _aligned(_run_cells(contest)) + _aligned(standing_cells(contest))
-        lines += _aligned(program_cells(contest))
-        for by, groups in contest.groups.items():
-            if len(groups) > 1 and len(contest.standings) > 1:
+    for ranking in rankings:
+        lines += [f"{ranking.title}: {ranking.conditions}", ""]
+        lines += _aligned(_run_cells(ranking)) + _aligned(standing_cells(ranking))
+        lines += _aligned(program_cells(ranking))
+        for by, groups in ranking.groups.items():
+            if len(groups) > 1 and len(ranking.standings) > 1:
                 lines += _aligned(_leader_cells(groups, by)[:LISTED])
-        lines += _troubles(contest)
+        lines += _troubles(ranking)
     lines += [f"Note: {note}" for note in notes]
     lines += [f"FALSE CLAIM: {c.backend} on {c.instance}: {c.message}" for c in claims]
     if not claims:
@@ -126,13 +126,13 @@ def as_text(contests: Sequence[Contest], claims: Sequence[FalseClaim], notes: li
     return "\n".join(map(printable, lines))
 
 
-def _run_cells(contest: Contest) -> list[dict[str, str]]:
+def _run_cells(ranking: Ranking) -> list[dict[str, str]]:
     """Every run if they are few, or else those of the first problems that nobody solved."""
-    table = contest.table
-    if len(contest.rows) > LISTED:
+    table = ranking.table
+    if len(ranking.rows) > LISTED:
         open_ = [p for p, runs in table.items() if not any(s.solved for s in runs.values())]
-        table = {p: table[p] for p in open_[: max(LISTED // len(contest.standings), 1)]}
-    energy = contest.mode == "energy"
+        table = {p: table[p] for p in open_[: max(LISTED // len(ranking.standings), 1)]}
+    energy = ranking.mode == "energy"
     return [
         {
             "problem": problem,
@@ -160,11 +160,11 @@ def _leader_cells(groups: dict[str, list[Standing]], by: str) -> list[dict[str, 
     return [{by: group, "leaders": leaders(standings)} for group, standings in groups.items()]
 
 
-def _troubles(contest: Contest) -> list[str]:
+def _troubles(ranking: Ranking) -> list[str]:
     """The failures, and one refusal for each solver or problem that met nothing but refusals."""
-    idle = {standing.solver for standing in contest.standings if standing.refused == standing.runs}
+    idle = {standing.solver for standing in ranking.standings if standing.refused == standing.runs}
     lines = []
-    for problem, runs in contest.table.items():
+    for problem, runs in ranking.table.items():
         answers = {solver: score.row for solver, score in runs.items()}
         untaken = all(row.status == "refused" for row in answers.values())
         for solver, row in answers.items():
@@ -177,7 +177,7 @@ def _troubles(contest: Contest) -> list[str]:
     return [*lines, ""] if lines else []
 
 
-def fit_lines(fit: Fit) -> list[str]:
+def fit_lines(fit: FittedPolicy) -> list[str]:
     """A policy's choices, and how it did."""
     choices = [
         {
@@ -193,7 +193,7 @@ def fit_lines(fit: Fit) -> list[str]:
     return ["The policy:", "", *_aligned(choices, list(choices[0])), *_trial_lines(fit)]
 
 
-def _trial_lines(fit: Fit) -> list[str]:
+def _trial_lines(fit: FittedPolicy) -> list[str]:
     if not fit.trials:
         return ["It is untested, as that takes rows of two instances at least."]
     trials = [
@@ -212,12 +212,12 @@ def _trial_lines(fit: Fit) -> list[str]:
         if chooser == "auto" and merit < merits[subject, "the policy"]:
             lines += [
                 "",
-                f"Its [[{subject}]] choices did worse than auto. Fit it to more instances.",
+                f"Its [[{subject}]] choices did worse than auto. FittedPolicy it to more instances.",
             ]
     return lines
 
 
-def as_policy(fit: Fit) -> str:
+def as_policy(fit: FittedPolicy) -> str:
     remarks = [
         "Fitted by `bethe-opt report`. Give this file in place of a backend's name.",
         "The first table that matches counts. Where none does, auto chooses.",

@@ -9,7 +9,7 @@ from bethe_opt.base.errors import BetheOptError, InputError
 from bethe_opt.base.processes import POLL, Child, end_idle
 
 IDLE_SECONDS = 5.0
-"""A supervisor waits this long for another run: a stranger's executor does not say when it is done."""
+"""A supervisor waits this long for another run: a user's executor does not say when it is done."""
 
 _GRACE = 1.0
 """Seconds in which a supervisor may clear up after a run that is abandoned."""

@@ -109,9 +109,8 @@ def edge_lines(whole: Table) -> EdgeLines:
         ends.numbers("a vertex")
     form, gaps = " %r" * values.shape[1], np.diff(table.lines[:, 0], prepend=1).tolist()
     text = "".join(["\n" * gap + form for gap in gaps]) % tuple(values.ravel().tolist())
-    text = (
-        text.replace(" nan", "").replace(".0 ", " ").replace(".0\n", "\n")
-    )  # as errors quote them
+    # Errors quote the numbers, so whole ones are written as such.
+    text = text.replace(" nan", "").replace(".0 ", " ").replace(".0\n", "\n")
     return EdgeLines(text, head is not None or names is not None, names)
 
 

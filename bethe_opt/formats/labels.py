@@ -78,9 +78,9 @@ def aligned(
     n = _size(matrix)
     if isinstance(fields, Mapping):
         keys = known or names or range(n)
-        if strangers := fields.keys() - set(keys):
+        if unknown := fields.keys() - set(keys):
             raise InputError(
-                f"{field_name} has the key {strangers.pop()!r:.40}, which is no row of {name}; "
+                f"{field_name} has the key {unknown.pop()!r:.40}, which is no row of {name}; "
                 f"give {name} as a dict too, or label its rows with names="
             )
         fields = named_numbers(field_name, [(key, fields.get(key, 0.0)) for key in keys])
@@ -103,9 +103,8 @@ def aligned(
     wanted = None if known is None else places(known, names)
     if wanted is not None and (np.diff(wanted) != 1).any():
         fields = as_floats(field_name, fields, (n,))[wanted]
-        matrix = (matrix.tocsr() if hasattr(matrix, "tocoo") else np.asarray(matrix))[wanted][
-            :, wanted
-        ]
+        matrix = matrix.tocsr() if hasattr(matrix, "tocoo") else np.asarray(matrix)
+        matrix = matrix[wanted][:, wanted]
     return fields, matrix, names
 
 

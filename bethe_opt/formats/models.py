@@ -1,6 +1,5 @@
 """Models and factor graphs, from files and to them."""
 
-from collections.abc import Iterable
 from typing import IO, Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from bethe_opt.base.arrays import starts
 from bethe_opt.base.digests import fingerprint
 from bethe_opt.base.errors import InputError, prefixed
-from bethe_opt.base.outputs import MODEL, check_outputs, text_file
+from bethe_opt.base.outputs import MODEL, text_file
 from bethe_opt.base.records import PathLike
 from bethe_opt.energy.energy import Energy
 from bethe_opt.factors.graph import ARRAYS, FactorGraph
@@ -73,20 +72,11 @@ def write(model: Model | FactorGraph, path: PathLike, *, format: str | None = No
 
     The constant and any zeros are kept, names are not. "lg" reads back exactly.
     """
-    write_model(model, path, format, ())
-
-
-def write_model(
-    model: Model | FactorGraph, path: PathLike, format: str | None, inputs: Iterable[PathLike]
-) -> str:
-    """`write`, refusing to replace one of the inputs. Returns the format used."""
     if not isinstance(model, Model | FactorGraph):
         raise InputError(f"expected a Model to write, not a {type(model).__name__}")
     format = format_of(path, format, WRITTEN_FORMATS)
-    check_outputs([(path, MODEL)], inputs)
     with text_file(path, MODEL) as stream:
         print_model(stream, model, format)
-    return format
 
 
 def print_model(stream: IO[str], model: Model | FactorGraph, format: str) -> None:

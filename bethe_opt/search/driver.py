@@ -11,7 +11,7 @@ from bethe_opt.base.work import metered
 from bethe_opt.certificate.recorder import MOST_RECORDED
 from bethe_opt.engine.scheduler import Bid
 from bethe_opt.local.propagation import is_late
-from bethe_opt.methods.common.minima import MOST, Rival
+from bethe_opt.methods.common.minima import MOST, LocalWell
 from bethe_opt.methods.common.plan import FIRST_BOXES, Plan
 from bethe_opt.methods.common.task import Notes, Task
 from bethe_opt.methods.common.termination import Termination, held_by_rounding
@@ -44,7 +44,7 @@ class Search:
         root = Task(tree.root, max(budget, 48 * tree.root.rounding), plan, stop.memory_limit)
         self.tasks = {root: Portfolio(root)}
         self.termination: Termination | None = None
-        self.rivals: list[Rival] = []
+        self.local_wells: list[LocalWell] = []
         self.report, self.done = report, False
         self._budget, self._reported = budget, float("inf")
         self._first_size: float | None = None
@@ -134,7 +134,7 @@ class Search:
 
     def _visit(self, task: Task, node: Node, memory: float) -> Visit:
         task.visits += 1
-        context = Context(self.tree, self.journal.trail, self.stop, memory)
+        context = Context(self.tree, self.journal.warm_states, self.stop, memory)
         return Visit(context, self.journal, self.tasks[task], node)
 
     def _open_node(self, task: Task) -> Node | None:
@@ -207,8 +207,8 @@ class Search:
     def _drop(self, task: Task) -> None:
         del self.tasks[task]
         if task.minima:
-            self.rivals += task.minima.rivals(task.subproblem)
-            self.rivals = sorted(self.rivals, key=lambda rival: rival.excess)[: 2 * MOST]
+            self.local_wells += task.minima.local_wells(task.subproblem)
+            self.local_wells = sorted(self.local_wells, key=lambda well: well.excess)[: 2 * MOST]
 
     def _report(self, step: str, *changed: Task, always: bool = False) -> None:
         bounds = self.tree.bounds(*(task.subproblem for task in changed))

@@ -101,7 +101,7 @@ def solve_finite(
     if not late:
         ends.offer(point)
     report(ends.lower, ends.upper, "final point")
-    wells = partial(other_wells, model._network, reduction, best, search.rivals, prior.point)
+    wells = partial(other_wells, model._network, reduction, best, search.local_wells, prior.point)
     return Outcome(
         ends.lower,
         ends.upper,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from bethe_opt.base.stop import Stop
 from bethe_opt.energy.accounts import Programs, summed
 from bethe_opt.methods.common.solver import Solver
-from bethe_opt.methods.common.trail import Trail
+from bethe_opt.methods.common.warm_states import WarmStates
 
 _log = logging.getLogger("bethe_opt")
 
@@ -46,7 +46,7 @@ class Event:
 class Journal:
     def __init__(self, stop: Stop, callback: Callable[[Event], object] | None = None) -> None:
         self.trace: list[Event] = []
-        self.trail = Trail()
+        self.warm_states = WarmStates()
         self.mesh_points = 0
         self.last_turn = "", 0.0
         """Its step and seconds."""

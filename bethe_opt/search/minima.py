@@ -10,7 +10,7 @@ from bethe_opt.base.stop import Stop
 from bethe_opt.engine.parameters import PARAMETERS
 from bethe_opt.local.newton import descend
 from bethe_opt.local.propagation import propagate
-from bethe_opt.methods.common.minima import Rival, room_for
+from bethe_opt.methods.common.minima import LocalWell, room_for
 from bethe_opt.model.bethe import gradient, messages_at, value
 from bethe_opt.model.network import Network
 from bethe_opt.reduce.presolve import Reduction
@@ -24,11 +24,12 @@ _APART, _FLAT = 1e-2, 1e-5
 
 
 def other_wells(
-    network: Network, reduction: Reduction, best: Floats, rivals: list[Rival], start: Floats | None
+    network: Network, reduction: Reduction, best: Floats, met: list[LocalWell], start: Floats | None
 ) -> list[Floats]:
     """The distinct local minima other than `best`, in order of F, as points of `network`.
 
-    `best` and the rivals are points of the reduction's core, and `start` is one of `network`.
+    `best` and the wells that the search `met` are points of the reduction's core, and `start` is
+    one of `network`.
     """
     core = reduction.core
     if not core.free:
@@ -47,7 +48,7 @@ def other_wells(
     if core.is_even:
         add(-own[-1])
     hinted = [] if start is None else [reduction.project(start)]
-    for guess in chain(hinted, _guesses(network, reduction, walker, best, rivals)):
+    for guess in chain(hinted, _guesses(network, reduction, walker, best, met)):
         if len(found) >= room_for(network.size + 4 * len(network.edges)):
             break
         if (z := walker.settled(guess)) is not None:
@@ -93,7 +94,7 @@ class _Walker:
 
 
 def _guesses(
-    network: Network, reduction: Reduction, walker: _Walker, best: Floats, rivals: list[Rival]
+    network: Network, reduction: Reduction, walker: _Walker, best: Floats, met: list[LocalWell]
 ) -> Iterator[Floats]:
     core = reduction.core
     if not core.is_even:
@@ -103,7 +104,7 @@ def _guesses(
     for corner in -0.5, 0.5:
         if walker.affords(core):
             yield walker.propagated(core, corner * core.coupling)
-    for _, variables, point in rivals[: room_for(len(core.neighbour))]:
+    for _, variables, point in met[: room_for(len(core.neighbour))]:
         z = best.copy()
         z[variables] = point
         yield z

@@ -14,7 +14,7 @@ from bethe_opt.base.errors import InputError
 from bethe_opt.base.records import PathLike, read_stored
 from bethe_opt.base.rounding import ROUNDING
 from bethe_opt.base.schema import json_object
-from bethe_opt.methods.common.trail import Rounds
+from bethe_opt.methods.common.warm_states import Rounds
 from bethe_opt.model.free_energy import edge_marginals, free_energy_at, probabilities
 from bethe_opt.model.model import Model
 from bethe_opt.search.interval import FORMAT_VERSION, BetheInterval, Status
@@ -49,7 +49,7 @@ def well_at(model: Model, z: Floats) -> LocalMinimum:
 
 
 class Solution:
-    """Where the optimum is, in log-odds. What is dear to derive from it waits until it is needed."""
+    """Where the optimum is, in log-odds. What takes long to derive is computed on first use."""
 
     _other_points: Callable[[], list[Floats]] = list
     rounds: Rounds | None = None
@@ -244,8 +244,8 @@ class Result(BetheInterval):
     def _well_rows(self) -> Iterator[tuple[str, str]]:
         if self.marginals is None or not self.other_minima:
             return
-        rival, count = self.other_minima[0], 1 + len(self.other_minima)
-        behind = self.lower - rival.log_z
+        second, count = self.other_minima[0], 1 + len(self.other_minima)
+        behind = self.lower - second.log_z
         if abs(behind) <= min(self.eps, 1e-3):
             standing = "ties with this one"
         elif 0 < behind < NEAR_TIE:
@@ -254,8 +254,8 @@ class Result(BetheInterval):
             standing = f"is {abs(behind):.3g} nats {'lower' if behind > 0 else 'higher'}"
         yield "wells", f"{count} found; the next {standing}"
         if self.near_tie:
-            apart = np.abs(rival.marginals - self.marginals).max()
-            is_mirror = np.abs(rival.marginals + self.marginals - 1).max() < 0.01
+            apart = np.abs(second.marginals - self.marginals).max()
+            is_mirror = np.abs(second.marginals + self.marginals - 1).max() < 0.01
             how = "are the mirror image" if is_mirror else f"differ by up to {apart:.2g}"
             yield "", f"its marginals {how}; see other_minima and averaged_marginals"
 

@@ -40,7 +40,7 @@ from bethe_opt.search.outlook import outlook
 from bethe_opt.search.portfolio import method_names
 from bethe_opt.search.progress import progress_bar
 from bethe_opt.search.result import Result, Solution
-from bethe_opt.search.starts import prior_of, trail_of
+from bethe_opt.search.starts import prior_of, warm_states_of
 from bethe_opt.search.zeros import solve_with_zeros
 
 _VERSION = version("bethe-opt")
@@ -119,7 +119,7 @@ def solve(  # type: ignore[misc]
     stop = Stop(time_limit, memory_limit)
     with stop.on_ctrl_c(), compiling_ahead(), bar as callback:
         journal, remark = Journal(stop, callback), ""
-        journal.trail = trail_of(start)
+        journal.warm_states = warm_states_of(start)
         kind = model_class(model)
         try:
             outcome = _search(model, eps, plan, stop, journal, prior)
@@ -146,7 +146,7 @@ def solve(  # type: ignore[misc]
         journal.persistent_share,
         stop.elapsed,
         journal.trace,
-        Solution(model, outcome, reduction, journal.trail.rounds),
+        Solution(model, outcome, reduction, journal.warm_states.rounds),
         tuple(outcome.assumptions),
         _settings(plan, stop),
         model.convention,

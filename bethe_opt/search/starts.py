@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from bethe_opt.base.arrays import Floats, as_floats, refuse
 from bethe_opt.base.errors import InputError
-from bethe_opt.methods.common.trail import Trail
+from bethe_opt.methods.common.warm_states import WarmStates
 from bethe_opt.model.box import Box
 from bethe_opt.model.free_energy import log_odds
 from bethe_opt.model.model import LARGEST_LOG, Model
@@ -38,11 +38,11 @@ def prior_of(
     return Prior(point_of(model, warm_start), upper, box)
 
 
-def trail_of(start: ArrayLike | Result | None) -> Trail:
+def warm_states_of(start: ArrayLike | Result | None) -> WarmStates:
     """A solve that is given a start is likely to be one of a series, so it keeps its rounds."""
     if isinstance(start, Result):
-        return Trail(start._solution.rounds or {})
-    return Trail(None if start is None else {})
+        return WarmStates(start._solution.rounds or {})
+    return WarmStates(None if start is None else {})
 
 
 def point_of(model: Model, start: ArrayLike | Result | None) -> Floats | None:

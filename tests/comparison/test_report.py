@@ -101,17 +101,17 @@ def test_the_virtual_best_and_the_standings_in_each_group(tmp_path):
 def test_names_are_short_and_distinct(tmp_path):
     rows = [optimal(name, "x") for name in ("/d/a.uai.gz", "/d/b.uai", "/e/b.uai", "1/2 mine")]
     rows += [optimal(f"grid:size={k},W=4", "x", family="grid:W=4") for k in (3, 4)]
-    (contest,) = reported(tmp_path, rows)._contests
+    (ranking,) = reported(tmp_path, rows)._rankings
     names = {"a", "/d/b.uai", "/e/b.uai", "1/2 mine", "grid size=3", "grid size=4"}
-    assert set(contest.table) == names
-    assert "grid:W=4" in contest.conditions
+    assert set(ranking.table) == names
+    assert "grid:W=4" in ranking.conditions
 
 
 def test_quadratic_files_have_short_names_and_families(tmp_path):
     files = "../d/bqp50.qubo", "d/bqp100.COO.gz", "d/g05_60.0"
     rows = [optimal(name, "x", convention="maxcut, maximised: E = the cut") for name in files]
     found = reported(tmp_path, rows)
-    assert set(found._contests[0].table) == {"bqp50", "bqp100", "g05_60.0"}
+    assert set(found._rankings[0].table) == {"bqp50", "bqp100", "g05_60.0"}
     assert list(map(family_of, rows)) == ["bqp", "bqp", "g05"]
     assert "the energy is -E" in str(found)
 
@@ -130,8 +130,8 @@ def test_lines_join_only_what_is_related(tmp_path):
         status = "feasible" if length == 5 else "optimal"
         name = f"grid:rows={height},cols={length}"
         rows.append(row(name, "x", status, family="grid", n=height * length))
-    (contest,) = reported(tmp_path, rows)._contests
-    plots = {plot.caption: plot for plot in curves.growth_with_n(contest)}
+    (ranking,) = reported(tmp_path, rows)._rankings
+    plots = {plot.caption: plot for plot in curves.growth_with_n(ranking)}
     assert {caption: plot.join for caption, plot in plots.items()} == {
         "grid rows=2": "lines",
         "grid rows=3": "lines",
@@ -168,7 +168,7 @@ def test_a_family_is_a_name_without_its_numbering(name, family):
 
 def test_a_run_that_gives_up_is_shown_with_its_own_time_and_scored_by_its_limit(tmp_path):
     found = reported(tmp_path, [optimal("a", "x"), row("a", "y", "feasible", 0.016)])
-    cells = standing_cells(found._contests[0])[1]
+    cells = standing_cells(found._rankings[0])[1]
     assert (cells["solver"], cells["seconds"], cells["scored"]) == ("y", "0.016", "10")
 
 

@@ -11,8 +11,8 @@ from bethe_opt.mesh.cells import cells_between, spans
 from bethe_opt.mesh.tangent import tangent_mesh
 from bethe_opt.methods.common.plan import make_plan
 from bethe_opt.methods.common.task import Task
-from bethe_opt.methods.common.trail import Trail
 from bethe_opt.methods.common.turn import Context, Turn
+from bethe_opt.methods.common.warm_states import WarmStates
 from bethe_opt.methods.convex.search import convex_step
 from bethe_opt.methods.mesh.rounds import chord_round, tangent_round
 from bethe_opt.methods.persistency.search import shrink
@@ -102,7 +102,7 @@ def test_persistency_keeps_every_optimum_from_any_start_and_does_shrink(attracti
             tree, plan, stop = ProofTree(network), make_plan(), Stop()
             tree.root.offer(start)
             (node,) = tree.root.nodes
-            task, context = Task(tree.root, 1e-3, plan, 1e9), Context(tree, Trail(), stop, 1e9)
+            task, context = Task(tree.root, 1e-3, plan, 1e9), Context(tree, WarmStates(), stop, 1e9)
             shrink(Turn("persistency", context, task, node, 1e-3), step, solver("flow"))
             shrunk += spans(*node.box).sum() < 0.9 * spans(*first_box(network)).sum()
             assert all(holds(node.box, z) for z in optima), seed

@@ -15,7 +15,7 @@ _ALWAYS = 5
 """There is room for the wells of the start, the mirror image, BP and the two corners."""
 
 
-class Rival(NamedTuple):
+class LocalWell(NamedTuple):
     """Some variables of the whole network at another well of their subproblem."""
 
     excess: float
@@ -35,12 +35,12 @@ class Minima(dict[bytes, tuple[float, Floats]]):
             self.clear()
             self.update(kept)
 
-    def rivals(self, subproblem: Subproblem) -> Iterator[Rival]:
+    def local_wells(self, subproblem: Subproblem) -> Iterator[LocalWell]:
         (best, least), free = subproblem.incumbent, subproblem.network.free
         own, variables = _pattern(best), subproblem.variables[:free]
         for key, (found, point) in self.items():
             if key != own:
-                yield Rival(found - least, variables, point[:free])
+                yield LocalWell(found - least, variables, point[:free])
 
 
 def _pattern(point: Floats) -> bytes:

@@ -12,8 +12,8 @@ from bethe_opt.methods.common.descent import improve
 from bethe_opt.methods.common.solver import Solver
 from bethe_opt.methods.common.task import Hint, Notes, Task
 from bethe_opt.methods.common.termination import Termination
-from bethe_opt.methods.common.trail import Trail
 from bethe_opt.methods.common.view import NodeView
+from bethe_opt.methods.common.warm_states import WarmStates
 from bethe_opt.proof.step import Claim, Step
 from bethe_opt.proof.subproblem import Node
 from bethe_opt.proof.tree import ProofTree
@@ -23,7 +23,7 @@ class Context(NamedTuple):
     """What a turn needs of the search around it."""
 
     tree: ProofTree
-    trail: Trail
+    warm_states: WarmStates
     stop: Stop
     memory: float
     """The bytes that it may allocate."""
@@ -32,7 +32,7 @@ class Context(NamedTuple):
 class Turn:
     def __init__(self, name: str, context: Context, task: Task, node: Node, budget: float) -> None:
         self.name, self.task, self.node, self.budget = name, task, node, budget
-        self._tree, self.trail, self.stop, self.memory = context
+        self._tree, self.warm_states, self.stop, self.memory = context
         self.notes: Notes = node.notes
         self.solvers: list[Solver] = []
         self.promise = 0.0

@@ -93,9 +93,9 @@ class ChordMesh(Method):
 
     def run(self, turn: Turn) -> None:
         task, view, last = self.task, turn.view, turn.state
-        guide = None if task.branched else turn.trail.guide(self.name, task.subproblem)
+        guide = None if task.branched else turn.warm_states.guide(self.name, task.subproblem)
         step, done = self._round(turn, guide)
-        turn.trail.keep(self.name, task.subproblem, None if task.branched else done)
+        turn.warm_states.keep(self.name, task.subproblem, None if task.branched else done)
         turn.offer(point_of(step))
         turn.apply(step)
         turn.state = done

@@ -12,7 +12,7 @@ Rounds = dict[bytes, list[Round]]
 """For each method and set of free variables, its rounds before any branching."""
 
 
-class Trail:
+class WarmStates:
     def __init__(self, earlier: Rounds | None = None) -> None:
         """With no earlier rounds, not even an empty set of them, none is kept either."""
         self._earlier, self._room = earlier or {}, 0 if earlier is None else _MOST_BYTES

@@ -46,8 +46,8 @@ class Reporter:
         if settings.cpu_time:
             clock.follow(self._cpu)
 
-    def tell(self, **news: object) -> None:
-        tell(msgspec.to_builtins(news, enc_hook=lambda value: value.item()))
+    def tell(self, **update: object) -> None:
+        tell(msgspec.to_builtins(update, enc_hook=lambda value: value.item()))
 
     def event(self, lower: float, upper: float) -> None:
         """Tell the narrowest interval so far, if this narrows it."""
@@ -84,31 +84,31 @@ class Reporter:
         return time.process_time() + self._children - self._looking
 
 
-class News:
+class Monitor:
     """The supervisor's end: what the run has told so far, and how much time it has used."""
 
     def __init__(self, settings: Settings) -> None:
         self.outcome: dict[str, Any] = {"trace": []}
         self._by_cpu = settings.cpu_time
-        self._began = self._heard = time.monotonic()
+        self._began = self._received = time.monotonic()
         self._wall, self._ticking = 0.0, False
         self._cpu_used = self._cpu_told = self._looking = 0.0
 
-    def hear(self, news: dict[str, Any]) -> None:
-        if "clock" in news:
-            self._cpu_used += (news["cpu"] - self._cpu_told) * self._ticking
-            self._wall = self.solving if self._by_cpu else news["clock"]
-            self._cpu_told, self._looking = news["cpu"], news["looking"]
-            self._ticking, self._heard = news["ticking"], time.monotonic()
-        elif "event" in news:
-            self.outcome["trace"].append(tuple(news["event"]))
+    def receive(self, update: dict[str, Any]) -> None:
+        if "clock" in update:
+            self._cpu_used += (update["cpu"] - self._cpu_told) * self._ticking
+            self._wall = self.solving if self._by_cpu else update["clock"]
+            self._cpu_told, self._looking = update["cpu"], update["looking"]
+            self._ticking, self._received = update["ticking"], time.monotonic()
+        elif "event" in update:
+            self.outcome["trace"].append(tuple(update["event"]))
         else:
-            self.outcome.update(news)
+            self.outcome.update(update)
 
     @property
     def solving(self) -> float:
         """By the wall. The run tells only when its clock starts and stops, as it may hang."""
-        return self._wall + (time.monotonic() - self._heard) * self._ticking
+        return self._wall + (time.monotonic() - self._received) * self._ticking
 
     @property
     def preparing(self) -> float:
