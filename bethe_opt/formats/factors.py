@@ -130,7 +130,8 @@ class Factors:
     def _free_members(self, arity: int) -> Ints:
         """The scopes of the factors that are left with this many variables."""
         is_chosen = np.repeat(self._free_arity == arity, self.arity)
-        return self.members[is_chosen & (self.labels[self.members] > 1)]
+        members: Ints = self.members[is_chosen & (self.labels[self.members] > 1)]
+        return members
 
 
 def sizes_of(labels: Ints, arity: Ints, members: Ints) -> Floats:
