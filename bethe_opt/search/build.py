@@ -83,7 +83,7 @@ def mesh_size(
 ) -> MeshSize:
     """The size of `build_energy`'s mesh, found without laying it."""
     _, sizes, shape = _planned(model, mesh, eps, bounds)
-    name, solver = make_plan(backend=backend, mesh=mesh).backend_for(None, shape)
+    name, solver = make_plan(backend=backend, mesh=mesh).backend_for(shape)
     require(solver, Shape(np.ones_like(shape.labels), shape.edges, shape.submodular))
     points = float(sizes.sum())
     entries = float(sizes[shape.edges[:, 0]] @ sizes[shape.edges[:, 1]])

@@ -130,4 +130,4 @@ def _route(portfolio: Portfolio) -> str:
     mesh = next((method for _, method in bids if method.step == "mesh"), None)
     steps = [m.describe() for bid, m in bids if bid.hope >= PARAMETERS.likely or m is mesh]
     steps += ["branching if a gap is left"] * (not plan.published)
-    return f"{task.class_and_width[0]}, {task.network.free:,} variables: {' > '.join(steps)}"
+    return f"{task.kind}, {task.network.free:,} variables: {' > '.join(steps)}"

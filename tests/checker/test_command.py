@@ -66,8 +66,9 @@ def test_the_checker_runs_without_the_solver(path):
                 assert package in {"bethe_opt_check", "numpy", "scipy", *sys.stdlib_module_names}
 
 
-def test_a_certificate_of_version_1_is_still_verified():
-    verdict = check(Path(__file__).parents[1] / "stored" / "certificate-1.npz")
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_stored_certificate_is_still_verified(version):
+    verdict = check(Path(__file__).parents[1] / "stored" / f"certificate-{version}.npz")
     assert verdict.status == "verified"
     assert verdict.upper - verdict.lower < 1e-4
 
@@ -92,6 +93,7 @@ def lying_header(path):
         lambda path: np.savez(path, **dict(np.load(path)) | {"f8": np.array([{}])}),
         lambda path: np.savez(path, **dict(np.load(path)) | {"proof": np.full(9**6, 91, "u1")}),
         lambda path: save(path, load(path) | {"version": 2}),
+        lambda path: save(path, load(path) | {"version": 4}),
         lying_header,
     ],
 )

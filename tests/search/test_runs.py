@@ -211,7 +211,7 @@ def test_a_result_of_format_1_opens_whole():
     [
         (generate("tree"), "forest", 0, "no backend is needed"),
         (generate("complete:kind=balanced"), "balanced", 10, "on flow"),
-        (complete([0.1] * 4, -5.0), "frustrated", 4, "on elimination"),
+        (complete([0.1] * 4, -5.0), "frustrated", 4, "on mplp"),
         (complete([0.1] * 4, -8.0), "frustrated", 4, "tangent tables"),
         (K10, "frustrated", 10, "on mplp"),
     ],

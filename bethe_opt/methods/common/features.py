@@ -1,31 +1,12 @@
 """Features of a network. They set which methods go first, and shut none out."""
 
-from typing import Literal
-
 import numpy as np
 
-from bethe_opt.energy.ordering import elimination_order
 from bethe_opt.engine.parameters import PARAMETERS
-from bethe_opt.model.classes import classify
 from bethe_opt.model.network import Network
 
-PartClass = Literal["forest", "attractive", "balanced", "low treewidth", "frustrated"]
-
-_LOW_TREEWIDTH = 3
 _SAMPLE = 10_000
 """About how many edges tell whether fields are smooth."""
-
-
-def class_of(network: Network) -> tuple[PartClass, int | None]:
-    """The class of a network, and its treewidth if that is low and matters."""
-    kind = classify(network)
-    if network.is_attractive:
-        return kind, None
-    limit = network.free * 2.0 ** (_LOW_TREEWIDTH + 1)
-    order = elimination_order(np.full(network.free, 2), network.edges[network.inner], limit)
-    if order is None or order.width > _LOW_TREEWIDTH:
-        return kind, None
-    return ("low treewidth" if kind == "frustrated" else kind), order.width
 
 
 def stiffness(network: Network) -> float:

@@ -26,7 +26,6 @@ FIRST_BOXES = {
     "bbp": "Bethe bound propagation",
     "none": "theta and the couplings alone",
 }
-_ELIMINATION_ENTRIES = 2e7
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Plan:
     seed: int
     threads: int
     certifying: bool = False
-    """Whether the proof is recorded, so that only what the checker can follow may be used."""
+    """Whether the proof is recorded, so that backends must give their duals."""
     policy: Policy | None = None
     """Where it has named no backend for the model, it may still name one for each energy."""
     without: frozenset[str] = frozenset()
@@ -77,20 +76,12 @@ class Plan:
         assert self.locate is not None
         return max(self.locate, 100 * float(network.field_error.max(initial=0.0)))
 
-    def backend_for(
-        self, width: int | None, shape: Shape, memory: float = math.inf
-    ) -> tuple[str, Backend]:
+    def backend_for(self, shape: Shape, memory: float = math.inf) -> tuple[str, Backend]:
         if self.backend:
             return self.backend
         if self.policy and (name := self.policy.for_energy(shape, memory)) != "auto":
             return self.builtin(name)
-        if shape.submodular:
-            return self.builtin("flow")
-        if width is not None and self.sufficient_mesh is None and not self.certifying:
-            entries = len(shape.labels) * float(shape.labels.max()) ** (width + 1)
-            if entries <= _ELIMINATION_ENTRIES:
-                return self.builtin("elimination")
-        return self.builtin("mplp")
+        return self.builtin("flow" if shape.submodular else "mplp")
 
     def builtin(self, name: str) -> tuple[str, Backend]:
         return name, _builtin(name, self.seed, self.threads)

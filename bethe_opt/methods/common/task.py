@@ -11,12 +11,13 @@ from bethe_opt.base.arrays import Floats
 from bethe_opt.base.work import charge
 from bethe_opt.engine.parameters import PARAMETERS
 from bethe_opt.mesh.cells import spans
-from bethe_opt.methods.common.features import PartClass, class_of, is_smooth, stiffness
+from bethe_opt.methods.common.features import is_smooth, stiffness
 from bethe_opt.methods.common.minima import Minima
 from bethe_opt.methods.common.plan import Plan
 from bethe_opt.methods.common.termination import Termination
 from bethe_opt.model.box import Box
 from bethe_opt.model.cholesky import Envelope, plan_factor
+from bethe_opt.model.classes import ModelClass, classify
 from bethe_opt.proof.subproblem import Node, Subproblem
 
 _MOST_FACTORED_EDGES = 200_000
@@ -88,8 +89,8 @@ class Task:
         self.arcs = len(self.network.neighbour)
 
     @cached_property
-    def class_and_width(self) -> tuple[PartClass, int | None]:
-        return class_of(self.network)
+    def kind(self) -> ModelClass:
+        return classify(self.network)
 
     @cached_property
     def attractive(self) -> bool:

@@ -66,8 +66,7 @@ class Turn:
         if builtin:
             solver = Solver(lambda _: plan.builtin(builtin), *rest)
         else:
-            width = self.task.class_and_width[1]
-            solver = Solver(partial(plan.backend_for, width, memory=self.memory), *rest)
+            solver = Solver(partial(plan.backend_for, memory=self.memory), *rest)
         self.solvers.append(solver)
         return solver
 

@@ -42,7 +42,7 @@ class ChordMesh(Method):
 
     @property
     def reason(self) -> str:
-        kind = self.task.class_and_width[0].replace("forest", "a forest")
+        kind = self.task.kind.replace("forest", "a forest")
         why = "as asked" if self.plan.backend else f"for a part that is {kind}"
         return f"{self.plan.mesh_name} mesh, {why}"
 
@@ -51,7 +51,7 @@ class ChordMesh(Method):
 
     def describe(self) -> str:
         shape = shape_of(self.network, np.full(self.network.free, _FIRST_LABELS))
-        backend = self.plan.backend_for(self.task.class_and_width[1], shape)[0]
+        backend = self.plan.backend_for(shape)[0]
         return f"{self.plan.mesh_name} mesh on {backend}"
 
     def cost(self, notes: Notes) -> float | None:
