@@ -2,109 +2,53 @@
 
     python -m tests.mutate [FILE...]
 
-It exits 0 if survivors.toml explains them all. It needs fork, and is too slow for CI.
+It exits 0 if survivors.toml explains them all, and neither it nor trusted.toml is stale. It needs
+fork, and is too slow for CI.
 """
 
 import argparse
 import ast
 import collections
 import hashlib
+import random
 import re
 import sys
-import tomllib
-from importlib import import_module
-from pathlib import Path
+from functools import cache
 
 import pytest
 
-from tests.mutate.operators import mutants
+from tests.mutate.lists import ROOT, TESTS, faults, is_explained, module_of, mutants_of, name_of
 from tests.mutate.patching import find, with_callers
 from tests.mutate.running import Runner
 
-ROOT = Path(__file__).parents[2]
-_MESHES = "proof/test_mesh.py proof/test_persistency.py"
-_MODELS = "formulas/test_model.py"
-_PUBLISHED = "published/test_meshes.py"
-TRUSTED = {
-    "proof/*.py": "proof",
-    "methods/*/step.py": "proof",
-    "methods/common/mesh_step.py": "proof",
-    "methods/interval_bp/bbp.py": "proof",
-    "methods/ladder/window.py": "proof",
-    "methods/reweighted/forests.py": "proof",
-    "methods/persistency/grid.py": _MESHES,
-    "base/rounding.py": "formulas/test_sums.py",
-    "energy/check.py": "minimize/test_answers.py minimize/test_reports.py",
-    "energy/solved.py": "proof",
-    "mesh/cells.py": _MESHES,
-    "mesh/chord.py": f"{_MESHES} formulas/test_networks.py",
-    "methods/common/cover.py": _MESHES,
-    "mesh/curvature.py": f"published/test_derivatives.py {_PUBLISHED}",
-    "mesh/gradient.py": f"{_PUBLISHED}::test_gradient_cells {_PUBLISHED}::test_isolated",
-    "methods/ladder/tables.py": "proof/test_ladder.py::test_the_tables",
-    "mesh/owned.py": _PUBLISHED,
-    "mesh/tabulate.py": _MESHES,
-    "mesh/tangent.py": f"{_MESHES} formulas/test_edge.py",
-    "factors/bound.py": "factors/test_rules.py",
-    "factors/boxes.py": "factors/test_rules.py",
-    "factors/core.py": "factors",
-    "factors/point.py": "factors/test_rules.py",
-    "factors/presolve.py": "factors",
-    "factors/ratios.py": "factors/test_rules.py",
-    "factors/region.py": "factors/test_solve.py",
-    "reduce/*.py": "reductions",
-    "model/bethe.py": "formulas/test_networks.py proof",
-    "model/box.py": "proof",
-    "model/cholesky.py": "proof/test_convex.py",
-    "model/derivatives.py": "published/test_derivatives.py",
-    "model/edge.py": "formulas/test_edge.py",
-    "model/free_energy.py": f"{_MODELS} formulas/test_networks.py reductions/test_free_energy.py",
-    "methods/convex/hessian.py": "proof/test_convex.py",
-    "model/model.py": _MODELS,
-    "model/network.py": "proof",
-    "methods/reweighted/dual.py": "proof",
-    "methods/secant/lag.py": "proof/test_secant.py",
-    "model/variable.py": "formulas/test_variable.py",
-}
-"""Files of bethe_opt, and the tests that answer for them: each is the start of a test's id."""
-LIST = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text("utf-8"))
 KILLED = ROOT / ".pytest_cache" / "killed-mutants"
+_PYTEST = "-qq -n0 -s -x -p no:cacheprovider -p no:warnings -p no:faulthandler"
 
 
-def matches(pattern, text):
-    """In a pattern, `...` stands for any text."""
-    return re.fullmatch(".*".join(map(re.escape, pattern.split("..."))), text)
+def chosen(file, options):
+    found = [each for each in mutants_of(file) if re.search(options.only, each.function)]
+    if options.sample < len(found):
+        places = random.Random(options.seed).sample(range(len(found)), options.sample)
+        return [found[k] for k in sorted(places)]
+    return found
 
 
-def is_explained(file, mutant):
-    reasons = LIST.get(file, {}).get(mutant.function, {})
-    return any(matches(each, mutant.change) for group in reasons.values() for each in group)
+@cache
+def targets(file, name):
+    return with_callers(find(module_of(file), name), map(module_of, TESTS))
 
 
-def is_trusted(file, mutant):
-    return not any(matches(each, f"{file} {mutant.function}") for each in LIST["untrusted"])
-
-
-def module_of(file):
-    return import_module("bethe_opt." + file.removesuffix(".py").replace("/", "."))
-
-
-def name_of(path):
-    return Path(path).resolve().relative_to(ROOT / "bethe_opt").as_posix()
-
-
-def try_file(runner, file, source, among, modules, options, killed):
+def try_file(runner, file, options, killed):
     counts = collections.Counter()
-    for mutant in mutants(source):
-        if not (is_trusted(file, mutant) and re.search(options.only, mutant.function)):
-            continue
-        key = hashlib.sha256(ast.dump(mutant.mutated()).encode()).hexdigest()[:16]
-        killer = killed.get(key)
-        if not (killer or (options.resume and is_explained(file, mutant))):
-            function = find(module_of(file), mutant.function)
-            if killer := runner.killer(mutant, function, with_callers(function, modules), among):
-                with KILLED.open("a", encoding="utf-8") as log:
-                    print(key, killer, file=log)
+    for mutant in chosen(file, options):
+        key = hashlib.sha256((file + ast.dump(mutant.mutated())).encode()).hexdigest()[:16]
+        killer, among = killed.get(key), options.tests or TESTS[file]
+        is_settled = killer or (options.resume and is_explained(file, mutant))
+        if not is_settled and (
+            killer := runner.killer(mutant, targets(file, mutant.function), among)
+        ):
+            with KILLED.open("a", encoding="utf-8") as log:
+                print(key, killer, file=log)
         verdict = "killed" if killer else "explained" if is_explained(file, mutant) else "survived"
         counts[verdict] += 1
         if verdict == "survived" or options.verbose:
@@ -118,54 +62,46 @@ def summary(name, counts):
     return f"{name}: {counts.total()} mutants, {parts}"
 
 
-def main():
-    tests_of = {
-        name_of(path): [f"tests/{each}" for each in tests.split()]
-        for pattern, tests in TRUSTED.items()
-        for path in sorted((ROOT / "bethe_opt").glob(pattern))
-    }
+def parsed():
     parser = argparse.ArgumentParser("python -m tests.mutate", description=__doc__.split("\n")[0])
-    parser.add_argument("files", nargs="*", type=name_of, help="by default, those in TRUSTED")
+    parser.add_argument("files", nargs="*", type=name_of, help="by default, all in trusted.toml")
     parser.add_argument("--only", default="", help="a regular expression for functions' names")
+    parser.add_argument("--sample", type=int, default=sys.maxsize, help="so many of each file's")
+    parser.add_argument("--seed", type=int, default=0, help="of the sample")
     parser.add_argument("--tests", nargs="+", help="in place of each file's own")
     parser.add_argument("--resume", action="store_true", help="skip the killed and the explained")
     parser.add_argument("--verbose", action="store_true", help="list every mutant, and its killer")
+    parser.add_argument("--count", action="store_true", help="only count, and check the lists")
     options = parser.parse_args()
-    if strangers := set(options.files) - set(tests_of):
+    if strangers := set(options.files) - set(TESTS):
         parser.error(f"not among the trusted files: {', '.join(strangers)}")
-    files, total = options.files or list(tests_of), collections.Counter()
-    modules = list(map(module_of, tests_of))
-    sources = {file: (ROOT / "bethe_opt" / file).read_text("utf-8") for file in files}
+    return options
+
+
+def main():
+    options, total = parsed(), collections.Counter()
+    files = [file for file in options.files or TESTS if chosen(file, options)]
+    stale = list(faults()) if options.count or not options.files else []
+    print(*stale, sep="\n")
+    if options.count:
+        print(*(f"{file}: {len(chosen(file, options))} mutants" for file in files), sep="\n")
+        return bool(stale)
     KILLED.parent.mkdir(exist_ok=True)
     KILLED.touch()
     lines = KILLED.read_text("utf-8").splitlines() if options.resume else []
     killed = dict(line.split(" ", 1) for line in lines)
 
     def work(runner):
-        print()
-        for file, source in sources.items():
-            among = options.tests or tests_of[file]
-            if counts := try_file(runner, file, source, among, modules, options, killed):
-                print(summary(file, counts), flush=True)
-                total.update(counts)
+        for file in files:
+            counts = try_file(runner, file, options, killed)
+            print(summary(file, counts), flush=True)
+            total.update(counts)
         print(summary("in all", total))
 
-    tests = options.tests or [each for file in files for each in tests_of[file]]
+    tests = options.tests or [each for file in files for each in TESTS[file]]
     paths = sorted({str(ROOT / each.split("::")[0]) for each in tests})
-    arguments = [
-        "-qq",
-        "-n0",
-        "-s",
-        "-x",
-        "-p",
-        "no:cacheprovider",
-        "-p",
-        "no:warnings",
-        "-p",
-        "no:faulthandler",
-    ]
-    status = pytest.main([*arguments, *paths], [Runner(work, tests)])
-    return status or bool(total["survived"])
+    status = pytest.main([*_PYTEST.split(), *paths], [Runner(work, tests)])
+    return status or bool(total["survived"] or stale)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ _PAIRS = [
     ("minimum", "maximum"),
     ("any", "all"),
     ("low", "high"),
+    ("lo", "hi"),
     ("lower", "upper"),
     ("dual", "primal"),
 ]
@@ -20,6 +21,10 @@ _CHARGE = re.compile(
     "|move$|doubt|stiff|drift|border|^shares$|^concave$"
 )
 _BOOKKEEPING = {"range", "empty", "zeros", "ones", "arange", "len", "uint64", "Unsound"}
+_METERS = {"charge", "spend", "work.spend", "work", "visits", "self.work"}
+"""Statements that only count work."""
+_TWO_ENDS = re.compile(r"(ends|limits|belief|box\.cavity|box\.message)$")
+"""Arrays whose first index picks the low or the high end."""
 
 
 class Mutant(NamedTuple):
@@ -50,7 +55,10 @@ def definitions(source):
 def mutants(source):
     for name, definition in definitions(source):
         for statement in ast.walk(definition):
-            if isinstance(statement, ast.stmt) and not isinstance(statement, ast.FunctionDef):
+            is_plain = isinstance(statement, ast.stmt) and not isinstance(
+                statement, ast.FunctionDef
+            )
+            if is_plain and _subject(statement) not in _METERS:
                 for change, node, replacement in _in_statement(statement):
                     replacement = ast.fix_missing_locations(ast.copy_location(replacement, node))
                     change = f"{_subject(statement)}: {change}"
@@ -136,8 +144,14 @@ def _in_expression(node):
             yield f"swap {text(node)}", node, ast.Call(_name(_OPPOSITE[name]), arguments, keywords)
         case ast.Attribute(owner, name) if name in _OPPOSITE:
             yield f"swap {text(node)}", node, ast.Attribute(owner, _OPPOSITE[name], ast.Load())
-        case ast.Name(name) if name in ("low", "high"):
+        case ast.Name(name, ast.Load()) if name in ("low", "high"):
             yield f"swap {name}", node, _name(_OPPOSITE[name])
+        case ast.Attribute(owner, "T"):
+            yield f"strip {text(node)}", node, owner
+        case ast.Subscript(owner, ast.Tuple([end, *_]) | end) if _TWO_ENDS.search(text(owner)):
+            if isinstance(end, ast.Constant) and end.value in (0, 1):
+                other = copy.deepcopy(node, {id(end): ast.Constant(1 - end.value)})
+                yield f"swap {text(node)}", node, other
 
 
 def _name(name):

@@ -1,7 +1,8 @@
 """Putting a mutant in place of a function, in a process that will be thrown away.
 
 Compiling would take seconds for each mutant of a kernel. So the kernel, and the trusted kernels that
-call it, are interpreted. The search's kernels keep the true formulas, and no cache is written.
+call it, are interpreted, as are those that they call and Python has not. The search's kernels keep
+the true formulas.
 """
 
 import ast
@@ -34,25 +35,31 @@ def code_of(function):
 
 
 def with_callers(function, modules):
-    """It, and the kernels of these modules that have it compiled in."""
+    """It first, and then the kernels of these modules that have it compiled in."""
     kernels = {k for module in modules for k in vars(module).values() if isinstance(k, Dispatcher)}
     found = [function]
     for callee in found:
-        for kernel in kernels.difference(found):
-            known = kernel.py_func.__globals__
-            if any(known.get(name) is callee for name in code_of(kernel).co_names):
-                found.append(kernel)
+        found += [kernel for kernel in kernels.difference(found) if callee in _callees(kernel)]
     return found
 
 
-def install(function, definition, callers):
+def _callees(kernel):
+    named = map(kernel.py_func.__globals__.get, code_of(kernel).co_names)
+    return [each for each in named if isinstance(each, Dispatcher)]
+
+
+def install(definition, callers):
+    function, kernels = callers[0], list(callers)
     code = _compiled(definition, code_of(function))
     np.empty = _spoiled
     if not isinstance(function, Dispatcher):
         function.__code__ = code
         return
     interpreted = {}
-    for kernel in callers:
+    for kernel in kernels:
+        for callee in set(_callees(kernel)).difference(kernels):
+            if not callee.signatures or callee.targetoptions.get("no_cpython_wrapper"):
+                kernels.append(callee)
         known = kernel.py_func.__globals__ | {"math": _MATH}
         body = code if kernel is function else code_of(kernel)
         interpreted[kernel] = FunctionType(body, known, None, kernel.py_func.__defaults__)
