@@ -43,6 +43,10 @@ METHODS = {
 }
 """What each method gives, and its default tolerance and greatest number of iterations."""
 
+_ON_GRAPHS_INSTEAD = {
+    "frank-wolfe": "cccp also converges to a local optimum",
+    "trw": "logz gives an upper bound on log Z, and solve gives one on log Z_B",
+}
 _MEANINGS = {
     ("local", True): "a local optimum of the Bethe approximation, or a saddle: it is at most "
     "log Z_B, and may be far below it",
@@ -135,11 +139,13 @@ def estimate(
     if start is not None and method not in ("bp", "cccp"):
         raise InputError(f"start is an option of bp and cccp, not of {method}")
     if isinstance(model, FactorGraph):
-        if method in ("frank-wolfe", "trw") or schedule != "sequential":
+        if method in _ON_GRAPHS_INSTEAD:
             raise InputError(
-                "a factor graph takes bp with its sequential schedule, cccp or exact; "
-                "solve and logz give upper bounds"
+                f"{method} needs a binary pairwise model, and this is a general factor graph; "
+                + _ON_GRAPHS_INSTEAD[method]
             )
+        if schedule != "sequential":
+            raise InputError(f"on a factor graph the schedule of bp is sequential, not {schedule}")
         run = partial(estimate_graph, model, method, hint_of(model, start))
     else:
         run = partial(estimate_model, model, method, point_of(model, start))

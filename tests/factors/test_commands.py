@@ -146,3 +146,9 @@ def test_public_files_are_certified_at_their_reference_values(name, data):
 def test_a_result_without_a_lower_end_can_be_printed():
     result = replace(solve(generate("potts:size=2")), lower=-np.inf, upper=0.5)
     assert "[-inf, 0.50]" in str(result)
+
+
+@pytest.mark.parametrize(("method", "instead"), [("trw", "logz"), ("frank-wolfe", "cccp")])
+def test_a_pairwise_estimate_says_what_to_use_instead(method, instead):
+    with pytest.raises(InputError, match=f"{method} needs a binary pairwise model.*{instead}"):
+        bethe_opt.estimate(generate("potts:size=2"), method)
