@@ -110,13 +110,18 @@ def _table_size(graph: Graph, sizes: list[int], i: int, limit: float) -> int:
 
 
 def _least_fill(graph: Graph, sizes: list[int], limit: float) -> Iterator[int]:
-    """Next, the variable whose neighbours lack the fewest edges; then, the smallest table."""
+    """Next, the variable whose neighbours lack the fewest edges; then, the smallest table.
+
+    An edge counts as the size of a table on it.
+    """
+    weights = sizes if (is_uneven := len(set(sizes)) > 1) else [1] * len(sizes)
+    weigh = (lambda some: sum([weights[k] for k in some])) if is_uneven else len
 
     def score(i: int) -> tuple[float, int, int]:
         size, around = _table_size(graph, sizes, i, limit), graph[i]
         if size > limit:
             return math.inf, 0, i
-        return sum([len(around - graph[j]) - 1 for j in around]), size, i
+        return sum([weights[j] * (weigh(around - graph[j]) - weights[j]) for j in around]), size, i
 
     scores = {i: score(i) for i in range(len(graph))}
     heap = sorted(scores.values())
