@@ -8,10 +8,11 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bethe_opt.base.arrays import Floats, Ints, as_edges, as_floats, refuse, starts
+from bethe_opt.base.arrays import Bools, Floats, Ints, as_edges, as_floats, refuse, starts
 from bethe_opt.base.errors import InputError
 from bethe_opt.base.kernels import kernel
 from bethe_opt.base.rounding import ROUNDING, add
+from bethe_opt.energy.hidden import hidden_variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class Shape:
     """Whether every table is finite with no positive mixed difference, rounding aside."""
     finite: bool = True
     """Whether nothing is forbidden."""
+    hidden: Bools | None = None
+    """Unless it is finite: whether each variable only stands for a factor on its neighbours."""
 
     @cached_property
     def entries(self) -> float:
@@ -158,7 +161,8 @@ class Energy:
             for costs in (self.unary_costs, self.table_costs)
         )
         submodular = _submodular(self.labels, self.edges, self.table_start, self.table_costs)
-        return Shape(self.labels, self.edges, submodular, finite)
+        hidden = None if finite else hidden_variables(self)
+        return Shape(self.labels, self.edges, submodular, finite, hidden)
 
     @cached_property
     def magnitude(self) -> float:

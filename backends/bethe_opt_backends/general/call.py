@@ -15,11 +15,15 @@ from bethe_opt.base.rounding import ROUNDING, UNIT
 from bethe_opt.base.stop import Stop
 from bethe_opt.energy.energy import Energy, Shape
 from bethe_opt.energy.isolation import isolated, prepare
+from bethe_opt.energy.local_search import usable
 from bethe_opt.energy.scaling import from_zero, has_whole_costs
+from bethe_opt_backends.general.folding import Folding
 from bethe_opt_backends.natives.problem import LOG, Found, Problem
 
 _GRACE = 1.2
 """Seconds past the time limit in which a solver may hand in what it has proved."""
+_TIE_BYTES = 100
+"""For the copies of each entry of a hidden variable's edges, which are made before they are folded."""
 
 
 class Native(NamedTuple):
@@ -36,7 +40,15 @@ class Native(NamedTuple):
     """The reports in what the solver has printed."""
 
     def memory(self, shape: Shape) -> float:
-        return self.bytes_per_entry * (shape.entries + float(shape.labels.sum()))
+        """Of a hidden variable's edge, the solver gets one entry in each row."""
+        rows, columns = shape.labels.astype(np.float64)[shape.edges.T]
+        is_tie = (
+            np.zeros(len(rows), np.bool_)
+            if shape.hidden is None
+            else shape.hidden[shape.edges[:, 0]]
+        )
+        entries = rows @ np.where(is_tie, 1.0, columns) + shape.labels.sum()
+        return float(self.bytes_per_entry * entries + _TIE_BYTES * rows @ (columns * is_tie))
 
 
 class Call:
@@ -69,8 +81,14 @@ class Call:
 
     def run(self, stop: Stop, hear: Callable[[Found], None], **rest: Any) -> None:
         """`hear` gets each report, and the answer. `rest` is the rest of a Problem."""
-        energy, function = self.energy, f"{self.native.module}:solve"
-        unary, tables = np.split(self.costs, [len(energy.unary_costs)])
+        unary, tables = np.split(self.costs, [len(self.energy.unary_costs)])
+        folding = Folding(self.energy._with_costs(unary, tables, 0.0), self.energy.shape.hidden)
+        energy, function = folding.pairwise, f"{self.native.module}:solve"
+
+        def unfold(found: Found) -> None:
+            labels = usable(energy, found.labels)
+            hear(found._replace(labels=None if labels is None else folding.unfolded(labels)))
+
         prepare(function, stop)  # before the deadline is read off the clock
         with (
             tempfile.TemporaryDirectory(prefix="bethe-opt-") as folder,
@@ -81,21 +99,24 @@ class Call:
                 *lines, unfinished = log.read().split(b"\n")
                 log.seek(-len(unfinished), 1)
                 for report in self.native.read_log(line.decode("latin-1") for line in lines):
-                    hear(report)
+                    unfold(report)
 
             problem = Problem(
-                *(energy.label_start, unary, energy.edges, energy.table_start, tables),
-                hint=self.hint,
+                *(energy.label_start, energy.unary_costs, energy.edges),
+                table_start=energy.table_start,
+                table_costs=energy.table_costs,
+                larger=folding.factors,
+                hint=None if self.hint is None else self.hint[folding.visible],
                 ceiling=self.ceiling,
                 gap=self.gap,
                 deadline=time.time() + stop.remaining * clock.slowness(),
                 folder=Path(folder),
                 **rest,
             )
-            found = isolated(function, problem, stop=stop, grace=_GRACE, hear=hear, look=look)
+            found = isolated(function, problem, stop=stop, grace=_GRACE, hear=unfold, look=look)
             look()
         if found is not None:
-            hear(found)
+            unfold(found)
 
 
 def _clipped(shifted: Energy, cap: float) -> Energy:

@@ -134,11 +134,12 @@ class Run:
     def _is_worth(self, keep: Bools) -> bool:
         """A caller that limits the effort can refine or branch on the label bounds instead."""
         energy, native = self.energy, self.backend.native
-        sizes = np.add.reduceat(keep, energy.label_start[:-1], dtype=np.int64)[energy.edges]
-        entries = int(sizes.prod(axis=1)[sizes.min(axis=1) > 1].sum())
-        if CHILD_BYTES + native.bytes_per_entry * entries > self.stop.memory_limit:
+        sizes = np.add.reduceat(keep, energy.label_start[:-1], dtype=np.int64)
+        edges = energy.edges[sizes[energy.edges].min(axis=1) > 1]
+        left = replace(energy.shape, labels=sizes * (sizes > 1), edges=edges)
+        if CHILD_BYTES + native.memory(left) > self.stop.memory_limit:
             return False
-        return self.start.effort == math.inf or entries <= native.small_core
+        return self.start.effort == math.inf or left.entries <= native.small_core
 
     def _hint(self, keep: Bools) -> Ints:
         """The best labelling among the kept labels, with each of the others moved up to one."""
@@ -169,7 +170,7 @@ class Run:
             return
 
         def hear(found: Found) -> None:
-            self._offer(usable(self.energy, found.labels))
+            self._offer(found.labels)
             self.cuts = found.cuts or self.cuts
             if believed:
                 self._raise(call.proved(found.bound))

@@ -14,6 +14,8 @@ from bethe_opt.base.errors import InputError
 from bethe_opt_backends.natives.problem import LOG, Found, Problem
 
 _OF_THE_CONSTRUCTOR = "vac", "vns"
+_ON_FACTORS = {"elimDegree_preprocessing": 8, "elimSpaceMaxMB": 8}
+"""Its bound is weak on larger factors that overlap. Eliminating some variables first merges them."""
 
 
 def check(options: dict[str, Any]) -> None:
@@ -24,11 +26,14 @@ def solve(problem: Problem) -> Found:
     costs = np.concatenate((problem.unary_costs, problem.table_costs))
     term_start = np.append(problem.label_start[:-1], problem.label_start[-1] + problem.table_start)
     dearest = np.maximum.reduceat(np.where(costs < math.inf, costs, 0.0), term_start[:-1])
-    top = math.ceil(min(problem.ceiling, 1 + 1.000001 * dearest.sum()))
+    factors = list(problem.factors())
+    most = dearest.sum() + sum(max({0, *f.costs.values()} - {math.inf}) for f in factors)
+    top = math.ceil(min(problem.ceiling, 1 + 1.000001 * most))
     costs, ends = np.minimum(costs, top), term_start.tolist()
     n = len(problem.label_start) - 1
     with _printing_to(problem.folder / LOG):
-        network = _network(problem.options, ubinit=top, seed=problem.seed + 1, verbose=0)
+        options = (_ON_FACTORS if factors else {}) | problem.options
+        network = _network(options, ubinit=top, seed=problem.seed + 1, verbose=0)
         terms = network.CFN.wcsp
         try:
             for i, row in enumerate(problem.rows()):
@@ -40,6 +45,11 @@ def solve(problem: Problem) -> Found:
             for first, last in itertools.pairwise(runs.tolist()):
                 tables = costs[ends[n + first] : ends[n + last]].reshape(-1, *shapes[first])
                 terms.postMultBinaryVecConstraints(problem.edges[first:last], tables)
+            for scope, table, default in factors:
+                number = terms.postNaryConstraintBegin(scope, int(min(default, top)), len(table))
+                for key, cost in table.items():
+                    terms.postNaryConstraintTuple(number, key, int(min(cost, top)))
+                terms.postNaryConstraintEnd(number)
         except network.Contradiction:
             return Found(None, math.inf, True)
         # Its limit counts whole CPU seconds. The SIGINT that comes at the deadline keeps the real one.

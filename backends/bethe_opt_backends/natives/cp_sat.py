@@ -1,4 +1,7 @@
-"""The order encoding: Booleans "label >= k", whose products cost the tables' mixed differences."""
+"""The order encoding: Booleans "label >= k", whose products cost the tables' mixed differences.
+
+A larger factor is a few clauses, or else a table constraint with a Boolean for each allowed tuple.
+"""
 
 import itertools
 import math
@@ -14,7 +17,7 @@ from bethe_opt.base.arrays import Floats, Ints
 from bethe_opt.base.errors import InputError
 from bethe_opt.base.processes import tell
 from bethe_opt.energy.polytope import entry_labels
-from bethe_opt_backends.natives.problem import Found, Problem, RisingBound, when_stopped
+from bethe_opt_backends.natives.problem import Factor, Found, Problem, RisingBound, when_stopped
 
 _EFFORT_A_SECOND = 1e8
 """For CP-SAT's deterministic time."""
@@ -107,17 +110,20 @@ def _encode(model: cp_model.CpModel, steps: list[list[cp_model.IntVar]], problem
     reaches: list[Any] = [step for chain in steps for step in (None, *chain)]
     reaches.append(None)
 
-    def is_not(label: int) -> list[cp_model.LiteralT]:
-        this, above = reaches[label : label + 2]
-        return ([] if this is None else [~this]) + ([] if above is None else [above])
-
+    # Each label has literals of which exactly one is true, or none if it is chosen.
+    is_not = [
+        ([] if this is None else [~this]) + ([] if above is None else [above])
+        for this, above in itertools.pairwise(reaches)
+    ]
     for chain in steps:
         for lower, higher in itertools.pairwise(chain):
             model.add_implication(higher, lower)
     for label in np.flatnonzero(problem.unary_costs == math.inf).tolist():
-        model.add_bool_or(is_not(label))
+        model.add_bool_or(is_not[label])
     for entry in np.flatnonzero(problem.table_costs == math.inf).tolist():
-        model.add_bool_or(is_not(first[entry]) + is_not(second[entry]))
+        model.add_bool_or(is_not[first[entry]] + is_not[second[entry]])
+    by_variable = [is_not[begin:end] for begin, end in itertools.pairwise(start.tolist())]
+    paid = [term for factor in problem.factors() for term in _post(model, factor, by_variable)]
 
     costs = _whole(np.concatenate((problem.unary_costs, problem.table_costs)))
     row = np.append(np.zeros(len(costs), np.int64), cuts.row + 1)
@@ -140,11 +146,31 @@ def _encode(model: cp_model.CpModel, steps: list[list[cp_model.IntVar]], problem
         terms = [booleans[column] for column in sums.indices[span].tolist()]
         return cp_model.LinearExpr.weighted_sum(terms, sums.data[span].tolist())
 
-    model.minimize(objective := total(0))
+    model.minimize(objective := total(0) + cp_model.LinearExpr.sum(paid))
     if problem.ceiling < 2**62:
         model.add(objective <= math.ceil(problem.ceiling) - 1)
     for cut, floor in enumerate(cuts.floors.tolist(), 1):
         model.add(total(cut) >= floor)
+
+
+def _post(
+    model: cp_model.CpModel, factor: Factor, is_not: list[list[list[Any]]]
+) -> Iterator[cp_model.LinearExpr]:
+    """Add the factor's constraints, and give the terms of its cost."""
+    chosen = {key: model.new_bool_var("") for key, cost in factor.costs.items() if cost < math.inf}
+    if factor.default == 0:
+        for key in factor.costs:
+            clause = [x for i, k in zip(factor.scope, key, strict=True) for x in is_not[i][k]]
+            model.add_bool_or([*clause, chosen.get(key, False)])
+    else:
+        model.add_exactly_one(chosen.values())
+        for place, i in enumerate(factor.scope):
+            supports = [list(literals) for literals in is_not[i]]
+            for key, boolean in chosen.items():
+                supports[key[place]].append(boolean)
+            for literals in supports:
+                model.add_exactly_one(literals)
+    return (int(factor.costs[key]) * boolean for key, boolean in chosen.items())
 
 
 def _indicators(problem: Problem, first: Ints, second: Ints) -> sparse.csr_array:

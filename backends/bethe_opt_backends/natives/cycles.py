@@ -27,7 +27,7 @@ def violated_cycles(
     polytope: Polytope, point: Floats, most: int, random: np.random.Generator
 ) -> Cuts:
     sides = _partings(polytope, point[: polytope.labels])
-    count, shares = len(sides), point[polytope.labels :]
+    count, shares = len(sides), point[polytope.labels : polytope.pairwise]
     if not count:
         return Cuts()
     ends, edge, apart = _links(polytope, sides, shares)

@@ -1,5 +1,6 @@
 """What a general solver is given in its own process, and what it sends back."""
 
+import itertools
 import math
 import signal
 import time
@@ -37,14 +38,33 @@ class Cuts(NamedTuple):
         return Cuts(row, self.entry[kept], self.weight[kept], self.floors[keep])
 
 
+class Factors(NamedTuple):
+    """Tables on any number of variables, packed. They list tuples of allowed labels, with finite
+    costs, and forbid the rest. A tuple that is listed twice has the lesser cost."""
+
+    scope_start: Ints = np.zeros(1, np.int64)
+    scopes: Ints = np.empty(0, np.int64)
+    cost_start: Ints = np.zeros(1, np.int64)
+    tuples: Ints = np.empty(0, np.int64)
+    costs: Floats = np.empty(0)
+
+
+class Factor(NamedTuple):
+    scope: list[int]
+    costs: dict[tuple[int, ...], float]
+    default: float
+    """The cost of any other tuple: +inf, or 0 if each listed tuple is a clause, hard or soft."""
+
+
 class Problem(NamedTuple):
-    """An energy, packed as `Energy` is, whose costs are 0 or more; +inf forbids."""
+    """An energy, packed as `Energy` is, and larger factors. Costs are 0 or more; +inf forbids."""
 
     label_start: Ints
     unary_costs: Floats
     edges: Ints
     table_start: Ints
     table_costs: Floats
+    larger: Factors
     cuts: Cuts
     ordered: bool
     """Whether the labels behave as a mesh's do, so that a search should split their ranges."""
@@ -75,11 +95,30 @@ class Problem(NamedTuple):
             costs = self.table_costs[self.table_start[e] : self.table_start[e + 1]]
             yield i, j, costs.reshape(self.label_start[i + 1] - self.label_start[i], -1)
 
+    def factors(self) -> Iterator[Factor]:
+        """One with fewer tuples that cost anything than it has variables comes as clauses."""
+        scope_start, scopes, cost_start, tuples, costs = (part.tolist() for part in self.larger)
+        allowed = [np.flatnonzero(row < math.inf).tolist() for row in self.rows()] if scopes else []
+        states = iter(tuples)
+        for k in range(len(scope_start) - 1):
+            scope = scopes[scope_start[k] : scope_start[k + 1]]
+            table: dict[tuple[int, ...], float] = {}
+            for cost in costs[cost_start[k] : cost_start[k + 1]]:
+                key = tuple(itertools.islice(states, len(scope)))
+                table[key] = min(cost, table.get(key, math.inf))
+            domains = [allowed[i] for i in scope]
+            if math.prod(map(len, domains)) - list(table.values()).count(0) < len(scope):
+                dear = (key for key in itertools.product(*domains) if table.get(key) != 0)
+                yield Factor(scope, {key: table.get(key, math.inf) for key in dear}, 0.0)
+            else:
+                yield Factor(scope, table, math.inf)
+
     def cost(self, labels: Ints) -> float:
         i, j = self.edges.T
         entries = self.table_start[:-1] + labels[i] * np.diff(self.label_start)[j] + labels[j]
         singles = self.unary_costs[self.label_start[:-1] + labels]
-        return math.fsum([*singles, *self.table_costs[entries]])
+        larger = (costs.get(tuple(labels[scope]), rest) for scope, costs, rest in self.factors())
+        return math.fsum([*singles, *self.table_costs[entries], *larger])
 
 
 class Found(NamedTuple):

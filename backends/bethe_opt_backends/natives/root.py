@@ -26,7 +26,7 @@ def solve(problem: Problem) -> Found:
     """The bound, and the cuts that it needs."""
     polytope, cuts = Polytope(problem), Cuts()
     program, random = polytope.relaxation(), np.random.default_rng(problem.seed)
-    rows, equations = program.rows, len(program.rows.low)
+    rows, first_cut = program.rows, len(program.rows.low)
     lp = highs.loaded(program, {"presolve": "off", "threads": 1})
     # The solver keeps at least half of the time, unless the first LP takes it.
     halfway, effort = time.time() + problem.seconds / 2, problem.effort
@@ -39,11 +39,11 @@ def solve(problem: Problem) -> Found:
         duals, point = np.array(solution.row_dual), np.array(solution.col_value)
         if len(duals) != len(rows.low) or not np.isfinite(duals).all():
             return best
-        duals[equations:] = duals[equations:].clip(0)
+        duals = np.where(rows.high == math.inf, duals.clip(0), duals)
         bound = _proved(polytope, rows, duals)
         labels, gain = polytope.rounded(point), bound - best.bound
         if gain >= 0:
-            best = Found(bound=bound, cuts=cuts.rows(duals[equations:] > 0))
+            best = Found(bound=bound, cuts=cuts.rows(duals[first_cut:] > 0))
         tell(Found(labels, best.bound))
         ceiling = min(ceiling, problem.cost(labels) - problem.gap)
         idle = idle + 1 if gain < _SLOW * (ceiling - best.bound) else 0
@@ -62,14 +62,16 @@ def solve(problem: Problem) -> Found:
 
 def _proved(polytope: Polytope, rows: Rows, duals: Floats) -> float:
     """A labelling costs at least duals . low plus the reduced costs of the columns that it uses,
-    which are one from each term. Every sum is charged its worst rounding."""
+    which are one from each pairwise term, and any of the larger factors'.
+
+    Every sum is charged its worst rounding."""
     matrix, labels, problem = rows.matrix, polytope.labels, polytope.problem
     starts = np.concatenate((problem.label_start[:-1], labels + problem.table_start))
     allowed = polytope.costs < math.inf
     sizes = np.where(allowed, polytope.costs, 0.0) + abs(matrix).T @ np.abs(duals)
     error = (np.bincount(matrix.indices, minlength=len(sizes)) + 4) * _EPSILON * sizes
     reduced = polytope.costs - matrix.T @ duals - error
-    least = np.minimum.reduceat(reduced, starts[:-1])
+    least = np.minimum.reduceat(reduced[: polytope.pairwise], starts[:-1])
     least[least == math.inf] = 0.0
-    terms = np.append(duals * rows.low, least)
+    terms = np.concatenate((duals * rows.low, least, reduced[polytope.pairwise :].clip(max=0)))
     return math.fsum(terms) - 4 * _EPSILON * float(np.abs(terms).sum())
