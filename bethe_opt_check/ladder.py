@@ -1,57 +1,19 @@
-"""The ladder, a mesh whose edges share their tangent planes; and a ladder on a window."""
-
-from dataclasses import replace
+"""The ladder, a mesh whose edges share their tangent planes."""
 
 import numpy as np
 
 from bethe_opt_check.container import Record, require
 from bethe_opt_check.dual import Energy, table_sizes
-from bethe_opt_check.fixing import part
 from bethe_opt_check.formulas import concave_share, guess_cavities, plane, softplus
 from bethe_opt_check.interval import Array, Interval, down, up
-from bethe_opt_check.mesh import Mesh, add_to, dead_cells, inferred
-from bethe_opt_check.persistency import value_above
-from bethe_opt_check.problem import BLOCK, NO_STRETCHES, Inference, Problem, blocks, starts
+from bethe_opt_check.mesh import Mesh, add_to, inferred
+from bethe_opt_check.problem import BLOCK, Inference, Problem, blocks, starts
 from bethe_opt_check.work import spend
 
 
 def ladder_mesh(problem: Problem, step: Record) -> Inference:
     mesh = Mesh(problem, step)
     return inferred(mesh, _energy(mesh, step), step)
-
-
-def window(problem: Problem, step: Record) -> Inference:
-    """With all else at the top of the box, the larger of the minimiser and any point is no worse
-    than that point. So it avoids the cells that are proved worse. The same holds at the bottom."""
-    members, ladder = step.ints("members", None, below=problem.free), step.record("mesh")
-    require(0 < len(members) == len(np.unique(members)), "it has no members, or repeats one")
-    lowers_top, low, high = (
-        step.field("lowers_top", bool),
-        problem.box.lo.copy(),
-        problem.box.hi.copy(),
-    )
-    end = high if lowers_top else low
-    pins = np.setdiff1d(problem.edges[np.isin(problem.edges, members).any(axis=1)], members)
-    point = np.append(step.floats("point", len(members)), end[pins])
-    far = end[np.append(members, pins)]
-    between = Interval(point, far) if lowers_top else Interval(far, point)
-    apart = replace(part(problem, end, members, pins), box=between, holes=NO_STRETCHES)
-    require(apart.weights >= 0, "an edge repels")
-    require(between.lo <= between.hi, "the point is beyond that end of the box")
-
-    mesh = Mesh(apart, ladder)
-    _, cutoff, dead = dead_cells(mesh, _energy(mesh, ladder), ladder)
-    require(cutoff > value_above(apart, point), "a dead cell is not proved worse than the point")
-    live, side = np.setdiff1d(np.arange(len(mesh.ends)), dead), 1 if lowers_top else -1
-    variable, *ends = mesh.cells.select(live)
-    reach = np.full(len(members), -np.inf)
-    np.maximum.at(reach, variable, side * ends[lowers_top])
-    end[members] = side * np.minimum(reach, side * end[members])
-    box = problem.stated_box(step)
-    require(
-        (box.lo <= low) & (high <= box.hi), "the new box leaves out points that are not ruled out"
-    )
-    return Inference(children=problem.within(box))
 
 
 def _energy(mesh: Mesh, step: Record) -> Energy:

@@ -243,7 +243,7 @@ RULES = {
     "chord_mesh": mesh.chord_mesh,
     "tangent_mesh": mesh.tangent_mesh,
     "ladder_mesh": ladder.ladder_mesh,
-    "window": ladder.window,
+    "window": reweighted.window,
     "persistency": persistency.persistency,
     "secant_corner": persistency.secant_corner,
     "aligned": symmetry.aligned,

@@ -1,8 +1,11 @@
-"""The tree-reweighted bound, and the box that follows from what it leaves over."""
+"""The tree-reweighted bound, and the box that follows from what it leaves over, also on a window."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from bethe_opt_check.container import Record, require
+from bethe_opt_check.fixing import part
 from bethe_opt_check.formulas import chance, entropy, plane, softplus
 from bethe_opt_check.interval import (
     Array,
@@ -14,7 +17,8 @@ from bethe_opt_check.interval import (
     positive_sums,
     up,
 )
-from bethe_opt_check.problem import BLOCK, Inference, Problem, Stretches, ranges
+from bethe_opt_check.persistency import value_above
+from bethe_opt_check.problem import BLOCK, NO_STRETCHES, Inference, Problem, Stretches, ranges
 from bethe_opt_check.work import PASS, spend
 
 
@@ -59,6 +63,38 @@ def reweighted(problem: Problem, step: Record) -> Inference:
     return Inference(
         floor, max(floor, cutoff.lo), problem.without(dead.select(dead.low < dead.high), box)
     )
+
+
+def window(problem: Problem, step: Record) -> Inference:
+    """With all else at the top of the box, the larger of the minimiser and any point is no worse
+    than that point. So it lies in the window's box. The same holds at the bottom."""
+    members, forests = step.ints("members", None, below=problem.free), step.record("forests")
+    require(0 < len(members) == len(np.unique(members)), "it has no members, or repeats one")
+    lowers_top, low, high = (
+        step.field("lowers_top", bool),
+        problem.box.lo.copy(),
+        problem.box.hi.copy(),
+    )
+    end = high if lowers_top else low
+    pins = np.setdiff1d(problem.edges[np.isin(problem.edges, members).any(axis=1)], members)
+    point = np.append(step.floats("point", len(members)), end[pins])
+    far = end[np.append(members, pins)]
+    between = Interval(point, far) if lowers_top else Interval(far, point)
+    apart = replace(part(problem, end, members, pins), box=between, holes=NO_STRETCHES)
+    require(apart.weights >= 0, "an edge repels")
+    require(between.lo <= between.hi, "the point is beyond that end of the box")
+
+    inner = forests.floats("box", 2, apart.size)[int(lowers_top), : len(members)]
+    cutoff = reweighted(apart, forests).cutoff
+    require(
+        cutoff > value_above(apart, point), "what is left out is not proved worse than the point"
+    )
+    end[members] = (np.minimum if lowers_top else np.maximum)(inner, end[members])
+    box = problem.stated_box(step)
+    require(
+        (box.lo <= low) & (high <= box.hi), "the new box leaves out points that are not ruled out"
+    )
+    return Inference(children=problem.within(box))
 
 
 def _surprises(z: Interval) -> Array:

@@ -49,6 +49,9 @@ class Parameters:
     narrow: float = 0.3
     """An interval that spans a smaller angle holds one well at most."""
 
+    fixing: float = 0.05
+    """The share of a subproblem's budget that a split may spend, if it cannot fix every variable.
+    The pieces that are left after many splits are the hardest, and need the rest."""
     branching_growth: float = 0.05
     """Branching is expected to take exp(this * variables * log(gap / budget)) pairs of nodes."""
 

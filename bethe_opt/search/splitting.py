@@ -3,6 +3,7 @@
 import numpy as np
 
 from bethe_opt.base.arrays import Bools, Floats, Ints
+from bethe_opt.engine.parameters import PARAMETERS
 from bethe_opt.methods.common.plan import Plan
 from bethe_opt.methods.common.task import Task
 from bethe_opt.model.box import Box
@@ -20,9 +21,9 @@ def collapsed(task: Task, box: Box, costs: Floats, plan: Plan) -> Bools:
     if not plan.fixes or spare <= 0:
         return np.zeros(len(costs), np.bool_)
     fixed = costs <= spare
-    if costs.sum() > spare:  # The cheapest are fixed, for at most half of what there is to spend.
+    if costs.sum() > spare:  # The cheapest are fixed, for a share of what there is to spend.
         rising = np.sort(costs[fixed])
-        affordable = np.searchsorted(np.cumsum(rising), spare / 2)
+        affordable = np.searchsorted(np.cumsum(rising), PARAMETERS.fixing * spare)
         fixed &= costs < (rising[affordable] if affordable < len(rising) else np.inf)
     if plan.locate is not None:
         fixed &= task.spans_of(box) <= plan.locate_in(task.network)

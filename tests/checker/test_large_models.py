@@ -1,4 +1,4 @@
-"""The ladder, its windows and the tree-reweighted box: the checker proves what the solver claims,
+"""The ladder, the tree-reweighted box and its windows: the checker proves what the solver claims,
 and from any other witness it proves nothing that a known point refutes."""
 
 import copy
@@ -78,7 +78,7 @@ def test_the_checkers_ladder_is_above_the_solvers_and_its_mean_is_below_f_whatev
 
 def test_a_window_is_accepted_and_no_change_to_it_loses_the_optimum():
     shrunk = accepted = refused = 0
-    for seed, rng in seeded(16):
+    for seed, rng in seeded(36):
         domain = attractive(rng, [1, 4, 9, 40][seed % 4])
         found, lowers_top = wells(domain.network), bool(rng.integers(2))
         members = rng.permutation(4)[: rng.integers(2, 5)]
@@ -89,13 +89,11 @@ def test_a_window_is_accepted_and_no_change_to_it_loses_the_optimum():
         assert inferred(domain, genuine, claim.box).children
         shrunk += not np.array_equal(claim.box, domain.box)
         for k in range(12):
-            witness, box, mesh = copy.deepcopy(genuine), claim.box, genuine["mesh"]
-            if k < len(members):  # One more cell dies: the one that the optimum needs.
+            witness, box = copy.deepcopy(genuine), claim.box
+            if k < len(members):  # The end comes in past the optimum.
                 box, best = copy.deepcopy(box), found[0][members[k]]
-                low, high = mesh["cells"].T
-                lost = (mesh["variables"] == k) & (high >= best if lowers_top else low <= best)
-                witness["mesh"]["dead"] = np.union1d(mesh["dead"], np.flatnonzero(lost))
                 box[lowers_top][members[k]] = best - 1e-4 * (1 if lowers_top else -1)
+                witness["forests"]["box"][int(lowers_top), k] = box[lowers_top][members[k]]
             else:
                 mutate(witness, rng)
             try:

@@ -15,8 +15,9 @@ from bethe_opt.methods.convex.step import ConvexStep, Curvature
 from bethe_opt.methods.interval_bp.bbp import BbpStep
 from bethe_opt.methods.interval_bp.step import IntervalStep, first_interval_step
 from bethe_opt.methods.ladder.tables import ladder, ladder_relaxation
-from bethe_opt.methods.ladder.window import Window, WindowStep
 from bethe_opt.methods.persistency.step import Cover
+from bethe_opt.methods.reweighted.warm import forest_step
+from bethe_opt.methods.reweighted.window import Window, WindowStep
 from bethe_opt.methods.secant.messages import RisingCorner
 from bethe_opt.methods.secant.step import SecantStep, concave_weights
 from bethe_opt.model.bethe import value
@@ -63,8 +64,8 @@ def ladder_step(domain, cutoff):
 
 def window_step(domain, members, point, lowers_top):
     window = Window(domain, members, point, lowers_top)
-    step = ladder_step(window.domain, window.cutoff)
-    return WindowStep(domain, window, step.relaxation, step.solved)
+    start = window.domain.network.with_fixed(point)
+    return WindowStep(domain, window, forest_step(window.domain, start, window.cutoff, Stop()))
 
 
 def holds(box, z, leeway=1e-6):

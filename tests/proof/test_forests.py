@@ -8,6 +8,7 @@ import pytest
 from scipy.special import expit
 
 from bethe_opt import Stop
+from bethe_opt.base.arrays import owners
 from bethe_opt.base.rounding import ROUNDING, UNIT
 from bethe_opt.methods.reweighted.forests import ForestStep, _log_chances
 from bethe_opt.methods.reweighted.messages import tree_reweighted
@@ -19,11 +20,14 @@ from tests.proof.cases import built, seeded
 from tests.proof.steps import holds, wells
 
 
-def step_on(network, **options):
+def step_on(network, loose=None, **options):
     far = np.full(network.free, 1e3)
     domain = Domain(network, Box(network.with_fixed(-far), network.with_fixed(far)))
     run = tree_reweighted(network, Stop(), **options)
-    return ForestStep(domain, *run.forests, run.messages, run.point)
+    ranks, picks = run.forests
+    if loose is not None:  # Their picks are moved to orders in which the parents may come later.
+        picks = np.where(loose[owners(network.start)], np.roll(picks, 1, axis=0), picks)
+    return ForestStep(domain, ranks, picks, run.messages, run.point)
 
 
 def pulled(network, i, field):

@@ -10,7 +10,6 @@ import pytest
 from benchmarks import families
 from bethe_opt import InputError, Stop, generate, solve
 from bethe_opt.base.work import metered
-from bethe_opt.methods.ladder import search as ladder_search
 from bethe_opt.search import sharing
 from bethe_opt.search.portfolio import all_methods
 from bethe_opt.search.visit import Visit
@@ -44,7 +43,6 @@ def test_a_stop_at_any_poll_leaves_a_true_interval(name, monkeypatch):
         options |= {"published": True, "eps": 20.0}
     monkeypatch.setattr(Visit, "choose", first_bid)
     monkeypatch.setattr(Visit, "_branch", lambda visit: [visit.node])
-    monkeypatch.setattr(ladder_search, "_WINDOWS", ((8, 3),))
     polls = itertools.count()
     monkeypatch.setattr(Stop, "__call__", lambda _: next(polls) < 0)
     kind = all_methods()[NAMES.index(name)]
@@ -102,7 +100,7 @@ EARNINGS = {
     "ground state": (drawn("hubs", 300, 0.3, 0.2), 0.01),
     "persistency": (drawn("hubs", 300, 0.3, 0.2), 0.01),
     "ladder": (drawn("photograph", "coffee", 48, 2.5, 1), 0.01),
-    "secant corner": (drawn("photograph", "coffee", 64, 5, 1), 0.1),
+    "secant corner": (drawn("photograph", "astronaut", 64, 5, 1), 0.1),
 }
 
 

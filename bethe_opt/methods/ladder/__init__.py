@@ -1,1 +1,1 @@
-"""Minimum cuts on a mesh that all variables share, over the whole network or in windows."""
+"""Minimum cuts on a mesh that all variables share."""

@@ -152,7 +152,8 @@ def _touching(w: float, rungs: Floats, a: int, b: int, half: int) -> tuple[float
     # The slope across the crease is about asinh(distance / crease). Take the triangle's mean.
     apex = i1 - j0 if half else i0 - j1
     least, most = min(i0 - j0, i1 - j1, apex), max(i0 - j0, i1 - j1, apex)
-    crease = max(2 * math.exp(-w / 2), 0.1 * (most - least))
+    # A strong edge needs a steeper plane than its crease gives, or a wall would spread for nothing.
+    crease = max(2 * math.exp(-w / 2), 0.45 * min(w / 20, 1.0) ** 2 * (most - least))
     across = crease * math.sinh((math.asinh(least / crease) + math.asinh(most / crease)) / 2)
     # That matters only as far as the two ends are correlated.
     apart = max(rungs[a] - rungs[b + 1], rungs[b] - rungs[a + 1], 0.0)

@@ -6,27 +6,22 @@ a forest, its least value is also at most the true -log Z. Messages give a dual 
 converged or not. docs/theory/convex-bounds.md has the proofs.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from bethe_opt.base.arrays import Bools, Floats, Ints
-from bethe_opt.base.kernels import kernel
+from bethe_opt.base.arrays import Floats, Ints
 from bethe_opt.base.stop import Stop
 from bethe_opt.base.work import charge
 from bethe_opt.local.propagation import UPDATES_PER_CALL, is_late
 from bethe_opt.methods.reweighted.anderson import Anderson
 from bethe_opt.methods.reweighted.dual import dual_value
-from bethe_opt.methods.reweighted.parents import Parents
-from bethe_opt.model.edge import message
+from bethe_opt.methods.reweighted.parents import ORDERS, Parents
+from bethe_opt.methods.reweighted.sweep import SWEEP_WORK, information_of, sweep
 from bethe_opt.model.network import Network
-from bethe_opt.model.variable import entropy, states
 
 LEAST_PASSES, _LAST_PASSES = 13, 7
 """In passes over the network: a run of one sweep, and what is left of it once that sweep begins."""
-SWEEP_WORK = 50
-"""For each arc."""
 _BATCH = 10
 """The sweeps between two looks at the bound. It is even, so each batch is the same map."""
 _REWEIGHTINGS = 20
@@ -55,34 +50,27 @@ def tree_reweighted(
     damping: float = 0.0,
     tolerance: float = 1e-9,
     sweeps: int = 10_000,
-    loose: Bools | None = None,
-    enough: float = math.inf,
-    hopeless: float = -math.inf,
 ) -> Reweighted:
     """Pass messages until none moves its belief by `tolerance`, and keep the best bound seen.
 
     The weights are improved during the first half of the sweeps at most. Without `forests` the
-    bound is higher, but holds for F alone. `damping` shortens each step by that share. Variables
-    that are `loose` may pick any neighbour, which also leaves a bound on F alone. A bound of `enough`
-    ends the run, and so does one that is still `hopeless` after a third of the sweeps.
+    bound is higher, but holds for F alone. `damping` shortens each step by that share.
     """
-    choice = Parents(network, forests, stop, loose)
+    choice = Parents(network, ORDERS if forests else 0, stop)
     run = _Run(network, choice, stop, 1.0 - damping, float(tolerance))
     reweightings = 0
     while reweightings < _REWEIGHTINGS and run.idle < _PATIENCE and run.advance(sweeps // 2):
         if stop() or (run.converged and run.idle) or is_late(network, stop, _LAST_PASSES):
             break
         if not run.idle:
-            choice.favour(_information(network, run.weights, run.messages, run.z))
+            choice.favour(information_of(network, run.weights, run.messages, run.z))
             run.reweight(choice.chances(), choice.forests())
             reweightings += 1
 
     run.go_back()
     moving = run.state[: len(run.messages) + network.free]
     mixing, before = Anderson(len(moving), stop.memory_limit), moving.copy()
-    while run.advance(sweeps) and not run.converged and run.best.bound < enough:
-        if 3 * run.sweeps > sweeps and run.best.bound < hopeless:
-            break
+    while run.advance(sweeps) and not run.converged:
         if run.idle and run.idle % _PATIENCE == 0:
             run.pace = max(run.pace * 0.7, (1.0 - damping) / 4)
             mixing.forget()
@@ -101,7 +89,7 @@ class _Run:
         self.parents, self.weights = parents, parents + parents[network.reverse]
         self.state = np.concatenate((np.zeros(len(parents)), network.theta, network.fixed))
         self.messages, self.z = np.split(self.state, [len(parents)])
-        self._steps = np.ones(network.size)
+        self._steps, self._pending = np.ones((2, network.size))
         self.converged, self.sweeps = False, 0
         self.idle = 0
         """How many batches have passed since the best bound."""
@@ -116,9 +104,8 @@ class _Run:
                 break
             first, self.sweeps = self.sweeps, min(end, self.sweeps + at_once)
             turns = first - began, self.sweeps - began
-            moved = _sweep(
-                self._network, self.weights, self.messages, self.z, self._steps, self.pace, *turns
-            )
+            state = self.weights, self.messages, self.z, self._steps, self._pending
+            moved, _ = sweep(self._network, *state, self.pace, 0.0, 0.0, *turns)
             self.converged = moved <= self._tolerance
         if self.sweeps == began:
             return False
@@ -144,61 +131,3 @@ class _Run:
     def _kept(self, bound: float) -> Reweighted:
         z, messages = self.z.copy(), self.messages.copy()
         return Reweighted(bound, z, self.parents, messages, False, 0, self._forests)
-
-
-@kernel
-def _sweep(
-    network: Network,
-    weights: Floats,
-    messages: Floats,
-    z: Floats,
-    steps: Floats,
-    pace: float,
-    first: int,
-    end: int,
-) -> float:
-    """Each variable in turn gathers its messages, forwards and backwards on alternate sweeps. Gives
-    the greatest move that the last sweep asked of a belief.
-
-    A belief comes back to its owner through each strong edge, times the edge's weight, so a full
-    step makes a hub swing for ever. A step of 1 / (its total weight) is a proximal one, as in the
-    inner loop of Heskes, Albers and Kappen. As in BP, nothing comes back through an edge of
-    weight 1 from a neighbour that takes full steps.
-    """
-    largest = 0.0
-    for sweep in range(first, end):
-        largest = 0.0
-        for k in range(len(z)):
-            i = len(z) - 1 - k if sweep % 2 else k
-            gathered = echo = 0.0
-            for arc in range(network.start[i], network.start[i + 1]):
-                j, weight = network.neighbour[arc], weights[arc]
-                cavity = z[j] - messages[network.reverse[arc]]
-                sent = message(network.coupling[arc] / weight, cavity)
-                largest = max(largest, weight * abs(sent - messages[arc]))
-                messages[arc] = sent
-                gathered += weight * sent
-                echo += min(weight, 4 * (1 - weight * steps[j]))
-            if i < len(network.theta):
-                change = network.theta[i] + gathered - z[i]
-                steps[i] = pace * 1.5 / max(1.5, echo)
-                z[i] += steps[i] * change
-                largest = max(largest, abs(change))
-    return largest
-
-
-@kernel
-def _information(network: Network, weights: Floats, messages: Floats, z: Floats) -> Floats:
-    """The mutual information in the table that the messages give to each arc's edge."""
-    information = np.empty(len(messages))
-    for i in range(len(z)):
-        for arc in range(network.start[i], network.start[i + 1]):
-            j, back = network.neighbour[arc], network.reverse[arc]
-            if i < j:
-                w = network.coupling[arc] / weights[arc]
-                y_i, y_j = z[i] - messages[arc], z[j] - messages[back]
-                off, on = states(y_j + message(w, y_i))
-                given = off * entropy(y_i - w / 2) + on * entropy(y_i + w / 2)
-                information[arc] = max(entropy(y_i + message(w, y_j)) - given, 0.0)
-                information[back] = information[arc]
-    return information

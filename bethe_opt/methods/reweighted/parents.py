@@ -25,16 +25,15 @@ class Parents:
     """Each free variable's chances sum to at most 1, and so do the two of an edge. A fixed
     variable picks all of its neighbours: its entropy is a constant, so that costs nothing."""
 
-    def __init__(
-        self, network: Network, forests: bool, stop: Stop, loose: Bools | None = None
-    ) -> None:
+    def __init__(self, network: Network, orders: int, stop: Stop) -> None:
+        """With no orders, each variable may pick any neighbour."""
         self._network, self._stop = network, stop
         free = network.neighbour < network.free
         self._ranks, self._allowed = None, free[None]
-        if forests:
-            self._ranks, owner = _ranks(network, stop), owners(network.start)
+        if orders:
+            self._ranks, owner = _ranks(network, orders, stop), owners(network.start)
             self._allowed = np.array([r[network.neighbour] < r[owner] for r in self._ranks])
-            self._allowed = (self._allowed | (loose is not None and loose[owner])) & free
+            self._allowed &= free
         self._shares = np.zeros(self._allowed.shape)
         self._shares[0, network.start[network.free] :] = 1.0
         self._rounded_down = 1 - 4 * UNIT * (2 * ORDERS + np.diff(network.start).max(initial=0))
@@ -43,6 +42,11 @@ class Parents:
         _spread(network, self._allowed, self._shares, sizes)
         self._least = _LEAST_SHARE * self._weights()
         self._aim(sizes)
+
+    def loosen(self, variables: Bools) -> None:
+        """From now on these may pick any neighbour, which leaves a bound on F alone."""
+        network = self._network
+        self._allowed |= variables[owners(network.start)] & (network.neighbour < network.free)
 
     def chances(self) -> Floats:
         """For each arc, the chance that its owner picks that neighbour."""
@@ -74,14 +78,14 @@ class Parents:
             _refill(self._network, allowed, shares, weights, targets, least, 1 / len(self._shares))
 
 
-def _ranks(network: Network, stop: Stop) -> Ints:
+def _ranks(network: Network, orders: int, stop: Stop) -> Ints:
     """Each variable's place in each order.
 
     An order is by distance from a random root, so its forests span, and strong edges are short, so
     they tend to be among them. A huge network keeps the order that it came in.
     """
     arcs, size = len(network.neighbour), network.size
-    orders = min(ORDERS, _MOST_CHANCES // (arcs + size + 1)) if arcs else 0
+    orders = min(orders, _MOST_CHANCES // (arcs + size + 1)) if arcs else 0
     if orders < 2:
         return np.arange(size)[None]
     # These are slow to import, and `solve` has no use for them.

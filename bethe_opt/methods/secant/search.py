@@ -8,7 +8,7 @@ from bethe_opt.methods.common.method import Method
 from bethe_opt.methods.common.task import Notes
 from bethe_opt.methods.common.turn import Turn
 from bethe_opt.methods.common.view import NodeView
-from bethe_opt.methods.secant.messages import RisingCorner
+from bethe_opt.methods.secant.messages import SEND_WORK, RisingCorner
 from bethe_opt.methods.secant.step import SecantStep, concave_weights, too_flat
 
 _BYTES_PER_ARC = 300
@@ -31,7 +31,7 @@ class Secant(Method):
         return _BYTES_PER_ARC * self.task.arcs < self.task.memory
 
     def cost(self, notes: Notes) -> float | None:
-        return 1e6 + 2 * _SWEEPS * UPDATE_WORK * self.task.arcs
+        return 1e6 + 2 * _SWEEPS * SEND_WORK * self.task.arcs
 
     def hope(self, notes: Notes) -> float:
         suits = self.task.is_smooth and not self.task.is_small
@@ -58,7 +58,7 @@ def _secant_step(view: NodeView, rounds: int) -> SecantStep:
             view.stop._check()
             if not (flat := too_flat(network, weights, rising.z, top)).any():
                 break
-            is_slow = 2 * turn >= rounds or meter.work > _PATIENCE * UPDATE_WORK * arcs
+            is_slow = 2 * turn >= rounds or meter.work > _PATIENCE * SEND_WORK * arcs
             if is_slow or flat.sum() <= _FEW * len(top):
                 rising.steepen(flat)
     return SecantStep(view.domain, cover, rising.z[: network.free])

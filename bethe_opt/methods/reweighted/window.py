@@ -1,8 +1,8 @@
 """A window of an attractive network, with all round it at one end of the box, bounds its variables.
 
 Hold the rest at the top, and take any point v of the window. By submodularity the larger of v and a
-global minimiser is then no worse than v, so it avoids the cells that a ladder proves worse. The same
-goes for the bottom. Only the window's own mesh error counts. docs/theory/large-models.md has the proof.
+global minimiser is then no worse than v, so it lies in the window's tree-reweighted box. The same goes
+for the bottom. Only the window's own gap counts. docs/theory/large-models.md has the proof.
 """
 
 from dataclasses import dataclass
@@ -13,8 +13,7 @@ import numpy as np
 from bethe_opt.base.arrays import Floats, Ints
 from bethe_opt.base.stop import Stop
 from bethe_opt.certificate.recorder import LEEWAY
-from bethe_opt.energy.solved import Solved
-from bethe_opt.methods.common.mesh_step import MeshStep, Relaxation
+from bethe_opt.methods.reweighted.forests import ForestStep
 from bethe_opt.model.bethe import value
 from bethe_opt.model.box import Box
 from bethe_opt.proof.fixing import subnetwork
@@ -42,7 +41,7 @@ class Window:
     @cached_property
     def cutoff(self) -> float:
         """Rounding in a field moves the difference between two values of F by no more than itself.
-        The leeway lets the checker, which rounds differently, rule out the same cells."""
+        The leeway lets the checker, which rounds differently, rule out the same points."""
         network = self.domain.network
         rounding = LEEWAY * network.allowance() + float(network.field_error.sum())
         return value(network, network.with_fixed(self.point)) + rounding
@@ -52,19 +51,15 @@ class Window:
 class WindowStep(Step):
     name = "window"
     window: Window
-    relaxation: Relaxation
-    solved: Solved
-
-    @cached_property
-    def _mesh(self) -> MeshStep:
-        return MeshStep(self.window.domain, self.relaxation, self.solved)
+    forests: ForestStep
 
     def verify(self, cutoff: float, stop: Stop) -> Claim:
         window, members, network = self.window, self.window.members, self.domain.network
         self._require(window.whole is self.domain and (network.weights >= 0).all())
         self._require(len(np.unique(members)) == len(members) and members.max() < network.free)
         self._require(members.min() >= 0 and not window.domain.box.is_empty)
-        inner = self._mesh.verify(window.cutoff, stop)
+        self._require(self.forests.domain is window.domain)
+        inner = self.forests.verify(window.cutoff, stop)
         if inner.box is None:
             return Claim()
         low, high = self.domain.box.low.copy(), self.domain.box.high.copy()
@@ -72,12 +67,13 @@ class WindowStep(Step):
             high[members] = np.minimum(high[members], inner.box.high[: len(members)])
         else:
             low[members] = np.maximum(low[members], inner.box.low[: len(members)])
-        return Claim(box=Box(low, high), assumption=inner.assumption)
+        return Claim(box=Box(low, high))
 
     def witness(self, claim: Claim, cutoff: float) -> Witness:
-        window = self.window
-        mesh = self._mesh.witness(claim, window.cutoff)
-        if mesh["rule"] != "ladder_mesh":
-            return super().witness(claim, cutoff)
+        window, box = self.window, np.array(self.window.domain.box)
+        assert claim.box
+        end = int(window.lowers_top)
+        box[end, : len(window.members)] = claim.box[end][window.members]
+        forests = self.forests.witness(claim, window.cutoff) | {"box": box}
         fields = {"members": window.members, "point": window.point, "lowers_top": window.lowers_top}
-        return {"rule": "window", "mesh": mesh, **fields}
+        return {"rule": "window", "forests": forests, **fields}
