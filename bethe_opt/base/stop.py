@@ -31,6 +31,10 @@ class Halted(Exception):
     """Work was abandoned at a Stop. Whatever was proved before it still holds."""
 
 
+def free_memory() -> float:
+    return _free_memory(int(time.monotonic()))
+
+
 @lru_cache(maxsize=1)
 def _free_memory(second: int) -> float:
     """Asked once a second at most, as asking takes a good share of a small solve."""
@@ -164,7 +168,7 @@ class Stop:
                 f"memory_limit must be a positive size in bytes, not {shown(memory_limit)}"
             )
         self.time_limit = math.inf if time_limit is None else real(time_limit)
-        self.memory_limit = real(memory_limit or _free_memory(int(time.monotonic())) / 2)
+        self.memory_limit = real(memory_limit or free_memory() / 2)
         self.interrupted = False
         self._began = clock.now()
         self._listeners: list[tuple[object, Listener]] = []

@@ -8,7 +8,10 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from bethe_opt.base.arrays import Floats, Ints, owners, starts
+from bethe_opt.base.errors import InputError
 from bethe_opt.base.rounding import ROUNDING, grouped_sum
+from bethe_opt.base.sizes import format_bytes
+from bethe_opt.base.stop import free_memory
 from bethe_opt.energy.buckets import Scopes
 from bethe_opt.factors.graph import FactorGraph
 from bethe_opt.factors.layout import (
@@ -23,6 +26,10 @@ from bethe_opt.factors.layout import (
 DEEPEST = 250.0
 """No softened weight is further below its table's greatest, in nats. So no sum of them underflows."""
 _DEPTH = 30.0
+_ENTRY_BYTES, _SLOT_BYTES = 130, 50
+"""The peak before any branching: for each entry of a table, and more for each of its variables."""
+_SMALL = 1e8
+"""The interpreter itself takes more bytes than this."""
 
 
 class Point(NamedTuple):
@@ -114,8 +121,19 @@ class Merged(NamedTuple):
     """Where each of the graph's entries went, among the states, then the tables, then a constant."""
 
 
+def require_room(graph: FactorGraph, memory: float, name: str) -> None:
+    """A few lines of a sparse file can stand for a graph that would fill any machine."""
+    needed = float(np.diff(graph._layout.table_start) @ (_ENTRY_BYTES + _SLOT_BYTES * graph.arity))
+    if needed > max(memory, _SMALL):
+        raise InputError(
+            f"this factor graph needs about {format_bytes(needed)}, "
+            f"and {name} is {format_bytes(memory)}"
+        )
+
+
 def merge(graph: FactorGraph) -> Merged:
     """A variable with one state leaves every scope, and scopes are sorted."""
+    require_room(graph, free_memory(), "the free memory")
     given, labels = graph._layout, graph.labels
     slots = np.lexsort((given.member, given.factor))
     slots = slots[labels[given.member[slots]] > 1]

@@ -1,6 +1,7 @@
 """Models from networkx graphs and pgmpy networks. pgmpy is imported only to read BIF."""
 
 import math
+import re
 import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from bethe_opt.formats.adapters import ising_sign, logs_of, quadratic_model
 from bethe_opt.formats.couplings import named_edges, named_numbers
 from bethe_opt.formats.factors import Factors
 from bethe_opt.formats.files import read_by_library
+from bethe_opt.model.limits import MAX_ENTRIES
 from bethe_opt.model.model import Model
 
 _Items = list[tuple[Any, dict[Any, Any]]]
@@ -102,6 +104,8 @@ def from_pgmpy(network: Any, evidence: Mapping[Any, Hashable] | None = None) -> 
 
 
 def read_bif(name: str, text: str) -> Factors:
+    if _bif_entries(text) > MAX_ENTRIES:
+        raise InputError(f"{name}: the tables are beyond the limit of {MAX_ENTRIES:,} entries")
     try:
         with warnings.catch_warnings(action="ignore"):
             from pgmpy.readwrite import BIFReader
@@ -113,6 +117,19 @@ def read_bif(name: str, text: str) -> Factors:
     if not network.nodes:
         raise InputError(f"{name}: pgmpy finds no variable in it")
     return Factors.of(_pgmpy_graph(network))
+
+
+def _bif_entries(text: str) -> int:
+    """pgmpy allocates each table by its heading, however few rows follow."""
+    text, entries = text.replace('"', " "), 0
+    states = {
+        name.strip(): len(listed.split("," if "," in listed else None))
+        for name, listed in re.findall(r"variable([^{};]{1,500})\{[^{}]*\{([^{}]*)\}", text)
+    }
+    for heading in re.findall(r"probability\s*\(([^()]*)\)", text):
+        names = re.split("[|,]", heading) if "|" in heading else heading.replace(",", " ").split()
+        entries += math.prod(states.get(name.strip(), 1) for name in names)
+    return entries
 
 
 def _pgmpy_graph(network: Any) -> FactorGraph:

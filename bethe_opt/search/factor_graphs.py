@@ -10,13 +10,12 @@ import numpy as np
 from scipy.special import logit
 
 from bethe_opt.base.arrays import Floats
-from bethe_opt.base.errors import InputError, for_lack_of_memory
+from bethe_opt.base.errors import for_lack_of_memory
 from bethe_opt.base.rounding import ROUNDING
-from bethe_opt.base.sizes import format_bytes
 from bethe_opt.base.stop import Stop
 from bethe_opt.certificate.container import Fields
 from bethe_opt.engine.scheduler import Scheduler
-from bethe_opt.factors.core import Core, Point
+from bethe_opt.factors.core import Core, Point, require_room
 from bethe_opt.factors.graph import FactorGraph
 from bethe_opt.factors.methods import METHODS
 from bethe_opt.factors.pairwise import as_model, point_at
@@ -36,10 +35,6 @@ Pairwise = Callable[[Model, float, Prior], Outcome]
 
 PRESOLVE = "evidence and zeros are propagated, leaves summed out, and products split"
 _INFEASIBLE: Termination = "infeasible", "the zeros and the evidence forbid every state"
-_ENTRY_BYTES, _SLOT_BYTES = 130, 50
-"""The peak before any branching: for each entry of a table, and more for each of its variables."""
-_SMALL = 1e8
-"""The interpreter itself takes more bytes than this."""
 _NO_BOX = np.empty(0)
 
 
@@ -59,12 +54,7 @@ def search_graph(
     start: object,
     pairwise: Pairwise,
 ) -> Found:
-    needed = float(np.diff(graph._layout.table_start) @ (_ENTRY_BYTES + _SLOT_BYTES * graph.arity))
-    if needed > max(stop.memory_limit, _SMALL):
-        raise InputError(
-            f"this factor graph needs about {format_bytes(needed)} for a first interval, and the "
-            f"memory limit is {format_bytes(stop.memory_limit)}"
-        )
+    require_room(graph, stop.memory_limit, "the memory limit")
     hint, reduced = hint_of(graph, start), presolve(graph, eps)
     journal.ran("presolve", PRESOLVE, stop.elapsed)
     if reduced is None:
