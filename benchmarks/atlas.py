@@ -1,18 +1,16 @@
-"""Many families at one eps and one limit; and what is lost without each method."""
+"""Many families at one eps and one limit."""
 
 import statistics
 from collections.abc import Iterator
 from typing import Any
 
-import click
 import numpy as np
 
 from benchmarks import families
-from benchmarks.common import heading, row
-from bethe_opt import Model, Result, solve
-from bethe_opt.search.portfolio import all_methods
+from benchmarks.common import Run, heading, row
+from bethe_opt import Model, solve
 
-_EPS = 0.01
+EPS, LIMIT = 0.01, 20
 ATLAS: dict[str, list[tuple[Any, ...]]] = {
     "random_field": [
         (64, 2, 0.5, 0.3),
@@ -40,68 +38,33 @@ ATLAS: dict[str, list[tuple[Any, ...]]] = {
     "detection": [(32, 32, 0.3), (128, 192, 0.4)],
     "learned": [("breast_cancer", 0.01), ("digits", 0.01)],
 }
-_SLOWER, _NOTICEABLE = 2.0, 0.05
-"""A run needs a method if it takes so many times the work without it. It is not tried again without
-a method that gained less than the second."""
+CASES = {
+    " ".join(map(str, (family, *arguments))): (family, arguments)
+    for family, listed in ATLAS.items()
+    for arguments in listed
+}
 
 
-def models(names: tuple[str, ...], seed: int) -> Iterator[tuple[str, Model]]:
-    for family in names or ATLAS:
-        for arguments in ATLAS[family]:
-            model = getattr(families, family)(np.random.default_rng(seed), *arguments)
-            yield " ".join(map(str, (family, *arguments))), model
+def model_of(name: str, seed: int) -> Model:
+    family, arguments = CASES[name]
+    model: Model = getattr(families, family)(np.random.default_rng(seed), *arguments)
+    return model
 
 
-def work_of(result: Result) -> float:
-    return sum(stage.work for stage in result.route)
-
-
-names_argument = click.argument("names", nargs=-1, type=click.Choice(list(ATLAS)))
-seed_option = click.option("--seed", default=0, show_default=True)
-limit_option = click.option("--time-limit", default=20.0, show_default=True)
-
-
-@click.command()
-@names_argument
-@seed_option
-@limit_option
-@click.option("--threads", default=1, show_default=True)
-def atlas(names: tuple[str, ...], seed: int, time_limit: float, threads: int) -> None:
-    """Ask for 0.01. The mean width is geometric, and counts no width as less than that."""
-    heading("Model", "Variables", "Class", "Width", "Seconds", "Most work")
-    widths = []
-    for name, model in models(names, seed):
-        result = solve(model, eps=_EPS, time_limit=time_limit, threads=threads)
-        widths.append(max(result.width, _EPS))
+def atlas(run: Run) -> Iterator[str]:
+    yield heading("Model", "Variables", "Class", "Width", "Seconds", "Most work")
+    widths, attractive = [], []
+    for name in run.rows(CASES):
+        result = solve(model := model_of(name, run.seed), eps=EPS, time_limit=LIMIT)
+        widths.append(max(result.width, EPS))
+        if result.model_class == "attractive":
+            attractive.append(widths[-1])
         most = max(result.route, key=lambda stage: stage.work)
         step = f"mesh ({most.backend})" if most.step == "mesh" else most.step
-        row(f"`{name}`", f"{model.n:,}", result.model_class, result.width, result.seconds, step)
-    mean = statistics.geometric_mean(widths)
-    click.echo(
-        f"\n{widths.count(_EPS)} of {len(widths)} are certified. The mean width is {mean:.3g}."
+        cells = f"{model.n:,}", result.model_class, result.width, result.seconds, step
+        yield row(f"`{name}`", *cells)
+    yield (
+        f"\n{widths.count(EPS)} of the {len(widths)} are certified, and {attractive.count(EPS)} of "
+        f"the {len(attractive)} attractive ones. The geometric mean of the widths, with each taken "
+        f"as at least eps, is {statistics.geometric_mean(widths):.2g}."
     )
-
-
-@click.command()
-@names_argument
-@seed_option
-@limit_option
-def ablation(names: tuple[str, ...], seed: int, time_limit: float) -> None:
-    """Switch off each method in turn, on the models that are certified with them all."""
-    kinds = all_methods()
-    outcomes: dict[str, list[float]] = {kind.name: [] for kind in kinds}
-    for _, model in models(names, seed):
-        whole = solve(model, eps=_EPS, time_limit=time_limit)
-        for kind in kinds if whole.status == "certified" else ():
-            step = kind.step or kind.name
-            if sum(stage.gain for stage in whole.route if stage.step == step) >= _NOTICEABLE:
-                limit = min(time_limit, 1.5 * _SLOWER * whole.seconds + 0.2)
-                result = solve(model, eps=_EPS, time_limit=limit, without=[kind.name])
-                is_certified = result.status == "certified"
-                outcomes[kind.name].append(
-                    work_of(result) / work_of(whole) if is_certified else np.inf
-                )
-    heading("Without", "Models tried", "Twice the work, or not certified", "Half the work")
-    for name, ratios in outcomes.items():
-        slower, faster = sum(r > _SLOWER for r in ratios), sum(r < 1 / _SLOWER for r in ratios)
-        row(name, len(ratios), slower, faster)

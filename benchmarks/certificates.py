@@ -3,67 +3,55 @@
 import itertools
 import math
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
-from benchmarks.common import data_option, drawn, heading, row, segmentations
+from benchmarks.common import Run, drawn, heading, row, segmentations, timed
+from benchmarks.factor_graphs import graph_in
 from benchmarks.photographs import segmentation
 from bethe_opt import BetheOptError, Model, generate, read, solve
 from bethe_opt_check import check
 
 
-def _workloads(data: Path) -> Iterator[tuple[str, float, list[Model]]]:
+def _workloads(data: Path) -> Iterator[tuple[str, float, list[Any]]]:
     yield "11 Segmentation files", 1e-4, list(segmentations(data).values())
-    for family in ("n=10,W=5", "n=15,W=10", "n=20,W=5", "n=20,W=10"):
+    for family in ("n=10,W=5", "n=20,W=10"):
         yield f"`complete:{family}`, three draws", 1e-4, drawn(f"complete:{family}", 3)
-    for spec in (
-        "torus:size=64,J=0.44",
-        "torus:size=64,J=0.3466",
-        "torus:size=256,J=0.3,h=0.01",
-        "cubic:size=16,J=0.3",
-    ):
+    for spec in ("torus:size=256,J=0.3,h=0.01", "denoising:size=256,W=2,noise=1"):
         yield f"`{spec}`", 1e-4, [generate(spec)]
-    for spec in ("denoising:size=256,W=2,noise=1", "denoising:size=256,W=3,noise=2"):
-        yield f"`{spec}`", 1e-4, [generate(spec)]
-    for name in ("Grids_11", "Grids_12", "Grids_13", "Grids_14", "DBN_11"):
+    for name in ("Grids_11", "Grids_12", "DBN_11"):
         yield name, 0.1, [read(data / "binary" / f"{name}.uai")]
-    yield "camera, W 5", 0.1, [segmentation("camera", 5.0)]
+    for name in ("ObjectDetection_74", "Promedus_24"):
+        yield name, 1e-3, [graph_in(data / "factor-graphs" / f"{name}.uai.xz")]
+    for name in ("camera", "coins"):
+        yield f"{name}, W 5", 0.1, [segmentation(name, 5.0)]
 
 
-@click.command()
-@data_option
-@click.option("--only", default="", help="Only the rows whose names hold this text.")
-def certificates(data: Path, only: str) -> None:
-    """The CPU seconds of a plain solve, of one that writes a certificate, and of the check."""
-    heading(
-        "Models", "eps", "Plain", "Recording", "Checking", "Largest file, MB", "Widest", "Status"
+def certificates(run: Run) -> Iterator[str]:
+    yield heading(
+        "Models", "eps", "Plain", "Recording", "Ratio", "Checking", "MB", "Widest", "Status"
     )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "proof.npz"
-        for name, eps, models in _workloads(data):
-            if only not in name:
-                continue
+        for name, eps, models in run.rows(_workloads(run.data)):
             seconds, size, width, statuses = np.zeros(3), 0.0, 0.0, set()
-            solve(models[0], eps=eps, time_limit=3, certificate=path)  # It loads the kernels.
             for model in models:
-                clock = [time.process_time()]
-                for certificate in (None, path):
-                    solve(model, eps=eps, time_limit=300, certificate=certificate)
-                    clock.append(time.process_time())
-                verdict = check(path, model)
-                seconds += np.diff([*clock, time.process_time()])
-                size, width = (
-                    max(size, path.stat().st_size / 1e6),
-                    max(width, verdict.upper - verdict.lower),
-                )
+                plain = timed(partial(solve, model, eps=eps))[1]
+                recording = timed(partial(solve, model, eps=eps, certificate=path))[1]
+                verdict, checking = timed(partial(check, path, model))
+                seconds += plain, recording, checking
+                size = max(size, path.stat().st_size / 1e6)
+                width = max(width, verdict.upper - verdict.lower)
                 statuses.add(verdict.reason or verdict.status)
-            row(name, eps, *seconds.tolist(), size, width, ", ".join(sorted(statuses)))
+            plain, recording, checking = seconds.tolist()
+            costs = plain, recording, recording / plain, checking, size
+            yield row(name, eps, *costs, width, ", ".join(sorted(statuses)))
 
 
 def adversary(seed: int) -> tuple[Model, dict[str, Any]]:

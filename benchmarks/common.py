@@ -1,31 +1,89 @@
 """Options, timing and output that the benchmarks share."""
 
 import csv
+import itertools
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from unittest import mock
 
 import click
 
-from bethe_opt import Model, Result, generate, read, solve
+from bethe_opt import Model, Result, Stop, generate, read, solve
+from bethe_opt.base.clock import clock
 
-_ROOT = Path(__file__).parents[1]
-_TURNS, _SECONDS_A_TURN, _ENOUGH_SECONDS = 5, 0.05, 8.0
-ALONE = "cpsat:reduce=0,root=0", "milp:reduce=0,root=0"
+Value = TypeVar("Value")
+
+ROOT = Path(__file__).resolve().parents[1]
+DOCS = ROOT / "docs"
+_TURNS, _SECONDS_A_TURN, _ENOUGH_SECONDS = 5, 0.05, 2.0
+_TRIAL_SPEED = 50
 
 data_option = click.option(
     "--data",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    default=_ROOT.parent / "shared" / "data",
-    help="The public models: UAI competition files in binary/, bus graphs in topologies/.",
+    default=ROOT.parent / "shared" / "data",
+    help="The folder of public models.",
 )
 output_option = click.option(
     "--output",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    default=_ROOT / "docs" / "figures",
+    default=DOCS / "figures",
     help="The folder for the picture and its CSV.",
 )
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the command line tells a section."""
+
+    data: Path
+    docs: Path = DOCS
+    only: str = ""
+    seed: int = 0
+    trial: int = 0
+
+    def rows(self, cases: Iterable[Value]) -> Iterator[Value]:
+        """The cases to run. A case's name is its text."""
+        return itertools.islice((c for c in cases if self.only in str(c)), self.trial or None)
+
+    def start_clock(self) -> None:
+        """A trial's clock runs fast, so that every limit comes soon."""
+        if self.trial:
+            clock.follow(lambda: _TRIAL_SPEED * time.process_time())
+
+    def real(self, seconds: float) -> float:
+        """A limit for a program that has its own clock."""
+        return seconds / _TRIAL_SPEED if self.trial else seconds
+
+    def alone(self, call: Callable[[], Value]) -> tuple[Value, float]:
+        """The call's value from a new process, and that process's peak memory in MB."""
+        with ProcessPoolExecutor(1, get_context("spawn"), self.start_clock) as pool:
+            return pool.submit(call).result(), pool.submit(_peak_megabytes).result()
+
+
+def _peak_megabytes() -> float:
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0]) / 1e6
+
+
+@contextmanager
+def stopping_once(condition: Callable[[], bool]) -> Iterator[None]:
+    """End a run from outside. Unlike a short time limit, this changes none of its choices."""
+    usual = Stop.__call__
+    with mock.patch.object(Stop, "__call__", lambda stop: usual(stop) or condition()):
+        yield
+
+
+def timed(call: Callable[[], Value]) -> tuple[Value, float]:
+    began = clock.now()
+    return call(), clock.now() - began
 
 
 def drawn(family: str, count: int) -> list[Model]:
@@ -54,13 +112,12 @@ def certified(model: Model, **options: Any) -> Result:
     return result
 
 
-def heading(*cells: str) -> None:
-    row(*cells)
-    row(*["---"] * len(cells))
+def heading(*cells: str) -> str:
+    return row(*cells) + "\n" + row(*["---"] * len(cells))
 
 
-def row(*cells: object) -> None:
-    click.echo("| " + " | ".join(map(_text, cells)) + " |")
+def row(*cells: object) -> str:
+    return "| " + " | ".join(map(_text, cells)) + " |"
 
 
 def _text(cell: object) -> str:

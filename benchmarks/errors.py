@@ -1,11 +1,13 @@
 """Where local methods go wrong, and how that compares with the Bethe approximation's own error."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 import numpy as np
 
 from benchmarks.common import (
+    Run,
     data_option,
     drawn,
     heading,
@@ -38,17 +40,20 @@ def mean_errors(models: list[Model]) -> list[float]:
     return means
 
 
+def segmentation(run: Run) -> Iterator[str]:
+    yield heading("File", "log Z_B", "BP falls short by", "CCCP falls short by")
+    for name, model in run.rows(segmentations(run.data).items()):
+        best = solve(model, eps=1e-6).lower
+        short = (f"{best - estimate(model, method).log_z:z.3f}" for method in _METHODS[:2])
+        yield row(name, f"{best:.5f}", *short)
+
+
 @click.command()
 @data_option
 @output_option
 @click.option("--draws", default=8, show_default=True)
 def errors(data: Path, output: Path, draws: int) -> None:
-    """BP on the Segmentation files, and errors against the strength of mixed couplings."""
-    heading("File", "log Z_B", "BP falls short by", "CCCP falls short by")
-    for name, model in segmentations(data).items():
-        best = solve(model, eps=1e-6).lower
-        short = (f"{best - estimate(model, method).log_z:z.3f}" for method in _METHODS[:2])
-        row(name, f"{best:.5f}", *short)
+    """Errors against the strength of mixed couplings."""
     families = {
         "complete, n = 10": "complete:n=10",
         "5 x 5 grid": "grid:size=5",

@@ -7,6 +7,7 @@ from typing import Any
 from numba import types
 
 import bethe_opt
+from benchmarks.start_up import EXAMPLE
 from bethe_opt.search.first_run import CALLS
 
 
@@ -30,7 +31,7 @@ def main() -> None:
             kinds = [described(kernel.typeof_pyval(value)) for value in arguments]
             calls.setdefault(f"{kernel.__module__}:{kernel.__name__}", kinds)
 
-    solve, model = bethe_opt.solve, bethe_opt.generate("complete:n=10,W=5,kind=mixed,seed=0")
+    solve, model = bethe_opt.solve, bethe_opt.generate(EXAMPLE)
     sys.settrace(watch)
     solve(model, eps=1e-6)
     sys.settrace(None)

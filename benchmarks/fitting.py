@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 
-import click
 import numpy as np
 
-from benchmarks.common import heading, row
+from benchmarks.common import Run, heading, row
 from bethe_opt import fit
-from bethe_opt.base.arrays import Bools, Ints
-from bethe_opt.formats.graphs import grid
+from bethe_opt.base.arrays import Bools
 
 
-def _tables() -> Iterator[tuple[str, Bools, Ints | None]]:
+def _tables() -> Iterator[tuple[str, Bools]]:
     from sklearn import datasets
 
     cancer = datasets.load_breast_cancer().data
@@ -22,17 +20,13 @@ def _tables() -> Iterator[tuple[str, Bools, Ints | None]]:
         "Breast cancer, columns 11 to 20": cancer[:, 10:20],
         "Breast cancer, columns 1 to 12": cancer[:, :12],
         "Breast cancer, columns 18 to 30": cancer[:, 17:],
-        "Breast cancer": cancer,
     }.items():
-        yield name, table > np.median(table, axis=0), None
-    yield "Digits, on an 8 x 8 grid", datasets.load_digits().data > 7, grid(8, 8)
+        yield name, table > np.median(table, axis=0)
 
 
-@click.command()
-def fitting() -> None:
-    """The interval on the least loss, at the defaults."""
-    heading("Table", "Variables", "Lower", "Upper", "Wells in the mixture", "Seconds")
-    for name, samples, edges in _tables():
-        found = fit(samples, edges)
-        ends = f"{found.lower:.4f}", f"{found.upper:.4f}"
-        row(name, found.model.n, *ends, int((found.mixture.weights > 1e-3).sum()), found.seconds)
+def fitting(run: Run) -> Iterator[str]:
+    yield heading("Table", "Variables", "Lower", "Upper", "Wells in the mixture", "Seconds")
+    for name, samples in run.rows(_tables()):
+        found = fit(samples)
+        ends, wells = (found.lower, found.upper), int((found.mixture.weights > 1e-3).sum())
+        yield row(name, found.model.n, *(f"{end:.4f}" for end in ends), wells, found.seconds)

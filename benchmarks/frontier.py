@@ -1,63 +1,62 @@
-"""How far the solver reaches."""
+"""How far the solver reaches, beyond the atlas."""
 
 import statistics
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import click
+from benchmarks.atlas import model_of
+from benchmarks.common import Run, drawn, heading, row
+from bethe_opt import generate, read, solve
 
-from benchmarks.common import data_option, drawn, heading, row, segmentations
-from bethe_opt import Model, generate, read, solve
-
-
-@click.command()
-@data_option
-@click.option("--time-limit", default=60.0, show_default=True)
-def frontier(data: Path, time_limit: float) -> None:
-    """The width reached on the hardest models, asking for 0.1."""
-    specs = [f"complete:n={n},W={w}" for n in (20, 30) for w in (5, 10)]
-    files = [f"Grids_{k}" for k in range(11, 19)] + [f"DBN_{k}" for k in range(11, 14)]
-    heading("Model", "Lower end", "Width", "Seconds", "Status")
-    for name in [*specs, *files, "denoising:size=256,W=4,noise=2"]:
-        model = generate(name) if ":" in name else read(data / "binary" / f"{name}.uai")
-        result = solve(model, eps=0.1, time_limit=time_limit)
-        row(f"`{name}`", f"{result.lower:.4f}", result.width, result.seconds, result.status)
-
-
-@click.command()
-@data_option
-def reach(data: Path) -> None:
-    """Typical times to certify, by `auto` and by named backends, with a limit of 60 s."""
-
-    def files(*names: str) -> list[Model]:
-        return [read(path) for name in names for path in sorted(data.glob(f"binary/{name}"))]
-
-    heading("Models", "eps", "Backend", "Certified", "Median seconds", "Most seconds")
-    _times("Segmentation", list(segmentations(data).values()), 1e-6)
-    _times("DBN_14 to 16, relational", files("DBN_1[456].uai", "relational*.gz"), 1e-6)
-    _times("asia, three 4 x 4 grids", files("asia.uai", "grid4x4*"), 1e-6)
-    for family, eps in (
-        ("regular:n=16,degree=3,W=10", 1e-6),
-        *((f"complete:n={n},W={w}", 1e-6) for n in (10, 12) for w in (5, 10)),
-        *((f"complete:n={n},W={w}", 1e-3) for n in (15, 20) for w in (5, 10)),
-    ):
-        _times(f"`{family}`", drawn(family, 10), eps)
-    small = drawn("complete:n=5", 3) + drawn("complete:n=6", 3)
-    for backend in ("mplp", "elimination", "toulbar2"):
-        name = "Mixed K5 and K6, no presolve or persistency"
-        _times(name, small, 0.01, backend, presolve=False, persistency=False)
+_SPARSE = (
+    "sparse_glass 1000 3 0.7 0",
+    "censored_blocks 1000 4 0.15 0.05",
+    "sparse_glass 10000 4 0.45 0.1",
+)
+_FAMILIES = {
+    "regular:n=16,degree=3,W=10": 1e-6,
+    "complete:n=12,W=10": 1e-6,
+    "complete:n=20,W=5": 1e-3,
+    "complete:n=40,W=5": 1e-3,
+    **{f"sk:n=50,beta={beta},field=0.1": 1e-3 for beta in (0.4, 0.8, 1.2, 2)},
+    "sk:n=100,beta=0.8": 0.01,
+    "regular:n=200,J=0.7,couplings=pm": 0.01,
+}
+_SINGLES = {
+    "learned/fitted-wine.LG": 1e-3,
+    "learned/fitted-cancer.LG": 1e-3,
+    "learned/digits-10.LG": 0.01,
+    "learned/digits-20.LG": 0.01,
+    **{f"binary/DBN_{k}.uai": 1e-3 for k in range(11, 17)},
+    **{f"binary/Grids_{k}.uai": 0.1 for k in range(11, 19)},
+    "denoising:size=256,W=4,noise=2": 0.1,
+}
 
 
-def _times(
-    name: str, models: list[Model], eps: float, backend: str = "auto", **options: Any
-) -> None:
-    results = [solve(model, eps=eps, backend=backend, **options) for model in models]
-    done, seconds = sum(r.status == "certified" for r in results), [r.seconds for r in results]
-    row(
-        name,
-        eps,
-        f"`{backend}`",
-        f"{done} of {len(results)}",
-        statistics.median(seconds),
-        max(seconds),
-    )
+def sparse(run: Run) -> Iterator[str]:
+    yield heading("Model", "Lower end", "Width", "Seconds", "Peak memory, MB")
+    for name in run.rows(_SPARSE):
+        cells, peak = run.alone(partial(_sparse_cells, name, run.seed))
+        yield row(f"`{name}`", *cells, peak)
+
+
+def _sparse_cells(name: str, seed: int) -> tuple[str, float, float]:
+    result = solve(model_of(name, seed), eps=0.1, memory_limit=2e9)
+    return f"{result.lower:.4f}", result.width, result.seconds
+
+
+def dense(run: Run) -> Iterator[str]:
+    yield heading("Models", "eps", "Certified", "Widest", "Median seconds", "Most seconds")
+    for family, eps in run.rows(_FAMILIES.items()):
+        results = [solve(model, eps=eps, time_limit=10) for model in drawn(family, 5)]
+        done = f"{sum(result.status == 'certified' for result in results)} of {len(results)}"
+        widest, seconds = max(r.width for r in results), [r.seconds for r in results]
+        yield row(f"`{family}`", eps, done, widest, statistics.median(seconds), max(seconds))
+
+
+def frontier(run: Run) -> Iterator[str]:
+    yield heading("Model", "eps", "Lower end", "Width", "Seconds")
+    for name, eps in run.rows(_SINGLES.items()):
+        result = solve(generate(name) if ":" in name else read(run.data / name), eps=eps)
+        yield row(f"`{Path(name).name}`", eps, f"{result.lower:.4f}", result.width, result.seconds)

@@ -2,40 +2,37 @@
 
 import itertools
 import statistics
-import time
 from collections.abc import Iterator
-from pathlib import Path
 
-import click
 import numpy as np
 
-from benchmarks.common import data_option, heading, row
+from benchmarks.common import Run, heading, row, stopping_once
 from benchmarks.solvers import energy_in
 from bethe_opt import Energy, minimize
 from bethe_opt.base.clock import clock
 
+_SEEDS, _LIMIT = 3, 10.0
 
-@click.command(name="max-cut")
-@data_option
-@click.option("--seeds", default=5, show_default=True)
-@click.option("--time-limit", default=10.0, show_default=True)
-def max_cut(data: Path, seeds: int, time_limit: float) -> None:
-    """The median seconds to first find the optimum; then a random graph of 800 vertices."""
-    heading("File", "`map`", "Annealer")
-    for path in sorted((data / "quadratic").iterdir()):
-        energy = energy_in(path)
-        least = minimize(energy).energy
-        runs = (_ours, _theirs)
-        times = [[run(energy, least, seed, time_limit) for seed in range(seeds)] for run in runs]
-        row(path.name, *map(statistics.median, times))
+
+def max_cut(run: Run) -> Iterator[str]:
+    yield heading("File", "`map` proves it", "`map` finds it", "The annealer finds it")
+    for path in run.rows(sorted((run.data / "quadratic").iterdir())):
+        best = minimize(energy := energy_in(path), time_limit=2 * _LIMIT)
+        times = (
+            statistics.median(finder(energy, best.energy, seed, _LIMIT) for seed in range(_SEEDS))
+            for finder in (_ours, _theirs)
+        )
+        yield row(path.name, best.seconds if best.status == "optimal" else "not proved", *times)
 
     pairs = np.random.default_rng(0).permutation(np.column_stack(np.triu_indices(800, 1)))[:19176]
     energy = Energy([[0, 0]] * 800, pairs, [np.eye(2) - 1] * len(pairs))
-    found = minimize(energy, time_limit=time_limit)
-    theirs = min(value for _, value in _anneals(energy, 0, time_limit))
-    click.echo()
-    heading("Cut", "Bound", "Annealer's cut")
-    row(-found.energy, -found.lower_bound, -theirs)
+    found = minimize(energy, time_limit=_LIMIT)
+    theirs = min(value for _, value in _anneals(energy, 0, _LIMIT))
+    yield (
+        f"\nOn a random graph of {energy.n} vertices and {len(pairs):,} edges, in {_LIMIT:g} s each, "
+        f"`map` has a cut of {-found.energy:,.0f} under a bound of {-found.lower_bound:,.0f}, which is "
+        f"{found.lower_bound / found.energy - 1:.1%} more. The annealer's cut is {-theirs:,.0f}."
+    )
 
 
 def _ours(energy: Energy, least: float, seed: int, limit: float) -> float:
@@ -43,9 +40,10 @@ def _ours(energy: Energy, least: float, seed: int, limit: float) -> float:
         if value <= least:
             times.append(clock.now() - began)
 
-    times, began = [limit], clock.now()
-    minimize(energy, seed=seed, time_limit=limit, callback=watch)
-    return min(times)
+    times, began = list[float](), clock.now()
+    with stopping_once(lambda: bool(times)):
+        minimize(energy, seed=seed, time_limit=limit, callback=watch)
+    return min(times, default=limit)
 
 
 def _theirs(energy: Energy, least: float, seed: int, limit: float) -> float:
@@ -63,9 +61,10 @@ def _anneals(energy: Energy, seed: int, limit: float) -> Iterator[tuple[float, f
     linear += np.bincount(i, c - a, energy.n) + np.bincount(j, b - a, energy.n)
     bqm = dimod.BQM.from_numpy_vectors(linear, (i, j, a - b - c + d), 0.0, "BINARY")
     sampler = SimulatedAnnealingSampler()  # type: ignore[no-untyped-call, unused-ignore]
-    began = time.perf_counter()
+    began = clock.now()
     for turn in itertools.count(10**6 * seed):
         sample = sampler.sample(bqm, seed=turn).first.sample
-        if (seconds := time.perf_counter() - began) > limit:
-            return
+        seconds = clock.now() - began
         yield seconds, energy.evaluate([sample[k] for k in range(energy.n)])
+        if seconds > limit:
+            return

@@ -1,12 +1,11 @@
 """Segmentations of the photographs that come with scikit-image, beside BP and a single cut."""
 
-import time
+from collections.abc import Iterator
 
-import click
 import numpy as np
 from skimage import color, data, filters
 
-from benchmarks.common import heading, row
+from benchmarks.common import Run, heading, row
 from bethe_opt import Model, Stop, solve
 from bethe_opt.local.propagation import propagate
 from bethe_opt.methods.common.descent import best_of_corners
@@ -14,6 +13,10 @@ from bethe_opt.methods.common.plan import make_plan
 from bethe_opt.methods.common.solver import Solver
 from bethe_opt.model.bethe import messages_at, value
 from bethe_opt.model.box import Box
+
+_CASES = [("coins", w) for w in (5, 10, 20)] + [
+    (name, 10) for name in ("camera", "page", "text", "moon", "chelsea")
+]
 
 
 def segmentation(name: str, coupling: float) -> Model:
@@ -42,29 +45,13 @@ def _baselines(model: Model) -> list[float]:
     return [model.constant - value(network, z) for z in (cold, state, warm)]
 
 
-@click.command()
-@click.argument("images", nargs=-1)
-@click.option("--coupling", "couplings", multiple=True, default=(5.0, 10.0, 20.0), type=float)
-@click.option("--time-limit", default=60.0, show_default=True)
-def photographs(images: tuple[str, ...], couplings: tuple[float, ...], time_limit: float) -> None:
-    """Ask for 0.1 within 2 GB. The last three columns are how far each falls below the lower end."""
-    solve(segmentation("page", 5.0), eps=0.1, time_limit=5)  # It loads the kernels.
-    heading(
-        "Image",
-        "W",
-        "Lower end",
-        "Width",
-        "CPU seconds",
-        "Pixels proved",
-        "BP",
-        "Cut",
-        "Cut, then BP",
-    )
-    for name in images or ("coins", "camera", "text", "page"):
-        for coupling in couplings:
-            model, began = segmentation(name, coupling), time.process_time()
-            result = solve(model, eps=0.1, time_limit=time_limit, memory_limit=2e9)
-            seconds, (low, high) = time.process_time() - began, result.box.T
-            proved = f"{((low > 0.5) | (high < 0.5)).mean():.2%}"
-            short = [f"{result.lower - found:z,.2f}" for found in _baselines(model)]
-            row(name, coupling, f"{result.lower:.3f}", result.width, seconds, proved, *short)
+def photographs(run: Run) -> Iterator[str]:
+    cheap = "BP", "Cut", "Cut, then BP"
+    yield heading("Image", "W", "Lower end", "Width", "Seconds", "Pixels proved", *cheap)
+    for name, coupling in run.rows(_CASES):
+        result = solve(model := segmentation(name, coupling), eps=0.1, memory_limit=2e9)
+        low, high = result.box.T
+        proved = f"{((low > 0.5) | (high < 0.5)).mean():.2%}"
+        short = [f"{result.lower - found:z,.2f}" for found in _baselines(model)]
+        reached = f"{result.lower:.3f}", result.width, result.seconds
+        yield row(name, coupling, *reached, proved, *short)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import pages
+from benchmarks.sections import SECTIONS
 from bethe_opt.comparison.config import sweeps_of
 from tests.commands.test_commands import PROGRAM
 
@@ -66,6 +68,16 @@ def test_links_and_references_to_pages():
     for source in [*ROOT.glob("bethe_opt*/**/*.py"), *ROOT.glob("backends/**/*.py")]:
         named = re.findall(r"docs/([\w/-]+\.md)", source.read_text("utf-8"))
         assert set(named) <= set(PAGES), source
+
+
+def test_each_benchmark_has_one_block_and_replaces_only_that(tmp_path):
+    texts = [path.read_text("utf-8") for path in PAGES.values()]
+    names = [block["name"] for text in texts for block in pages.BLOCK.finditer(text)]
+    assert sorted(names) == sorted(SECTIONS)
+    (page := tmp_path / "page.md").write_text(whole := PAGES["reference/benchmarks.md"].read_text())
+    pages.write(tmp_path, "atlas", "| A | B |\n| --- | --- |\n| \\1 | 2 |")
+    assert pages.table(tmp_path, "atlas") == [{"A": "\\1", "B": "2"}]
+    assert pages.BLOCK.sub("", page.read_text()) == pages.BLOCK.sub("", whole)
 
 
 def test_the_index_lists_every_page():

@@ -122,7 +122,7 @@ def test_local_search_raises_the_lower_end_for_the_same_work(monkeypatch):
 
 
 def test_every_method_has_shown_what_it_earns():
-    """Two methods pay only on images that are too large for a test. `ablation` in the benchmarks
+    """Two methods pay only on images that are too large for a test. `photographs` in the benchmarks
     covers those, and the uniform mesh is there to be compared with."""
     others = {"local search", "windows", "tree-reweighted box", "uniform mesh"}
     assert set(NAMES) == EARNINGS.keys() | others
