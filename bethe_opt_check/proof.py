@@ -28,6 +28,7 @@ from bethe_opt_check.factors.graph import (
     as_model,
     attained_by_core,
     least_value,
+    most_paid,
     read_graph,
 )
 from bethe_opt_check.factors.soft import Soft
@@ -130,6 +131,10 @@ def _core_verdict(core: Core, record: Record) -> Verdict:
         with _checking("the core"):
             model = as_model(core)
         return _verdict(record.record("pairwise"), model)
+    if "prices" in record:
+        with _checking("the prices"):
+            require(most_paid(core, record) < 0, "they leave room for a point")
+        return Verdict("verified", -math.inf, -math.inf)
     with _checking("the lower end"):
         lower = attained_by_core(core, record.record("point")) if "point" in record else -math.inf
     with _checking("the upper end"):

@@ -107,12 +107,12 @@ def confine(core: Core, box: Box, i: int, centre: Floats, radius: float) -> None
 
 
 @kernel(inline="always")
-def _down(x: float) -> float:
+def down(x: float) -> float:
     return x - ROUNDING * abs(x)
 
 
 @kernel(inline="always")
-def _up(x: float) -> float:
+def up(x: float) -> float:
     return x + ROUNDING * abs(x)
 
 
@@ -120,7 +120,7 @@ def _up(x: float) -> float:
 def _rebase(ends: Floats, first: int, labels: int, state: int) -> None:
     low, high = ends[0, first + state], ends[1, first + state]
     for s in range(first, first + labels):
-        ends[0, s], ends[1, s] = _down(ends[0, s] - high), _up(ends[1, s] - low)
+        ends[0, s], ends[1, s] = down(ends[0, s] - high), up(ends[1, s] - low)
     ends[0, first + state] = ends[1, first + state] = 0.0
 
 
@@ -227,8 +227,8 @@ def _message(
             for s in range(labels - 1, -1, -1):
                 for j in range(count):
                     places[1, s * count + j] = places[1, j] + s * stride
-                    rows[0, s * count + j] = _down(rows[0, j] + box.cavity[0, begin + s])
-                    rows[1, s * count + j] = _up(rows[1, j] + box.cavity[1, begin + s])
+                    rows[0, s * count + j] = down(rows[0, j] + box.cavity[0, begin + s])
+                    rows[1, s * count + j] = up(rows[1, j] + box.cavity[1, begin + s])
             count *= labels
     for j in range(count):
         rows[0, j] = math.exp(min(rows[0, j], _HIGHEST_LOW))
@@ -251,7 +251,7 @@ def _message(
                 rows[2, j], rows[3, j] = rows[4, own + places[1, j]], rows[4, base + places[1, j]]
             rise = _greatest_ratio(rows, 2, 3, count, rise)
             fall = _greatest_ratio(rows, 3, 2, count, fall)
-        rise, fall = _up(math.log(rise) + slack), _up(math.log(fall) + slack)
+        rise, fall = up(math.log(rise) + slack), up(math.log(fall) + slack)
         if radius < np.inf and rise + fall > _WIDE:
             first = layout.state_start[layout.member[other]]
             centre, work = box.centre[first : first + count], work + 600 * count

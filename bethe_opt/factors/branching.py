@@ -18,6 +18,30 @@ _MOST_COMPARED, _MOST_ROUNDS = 100, 12
 """These keep a turn short on a large graph."""
 _STALLED = 0.93
 """Once a round leaves this share of a box, a split gains more than another round."""
+_SLICE, _THINNEST = 0.2, 0.02
+"""A slice is this share of an interval's angle, which must be above the second."""
+
+
+def shave(search: Search, i: int, side: int) -> bool:
+    """Try to close a slice at one end of a binary variable's interval: the high end for side 0."""
+    root, state = search.root, 1 - int(search.root.box.reference[i])
+    place = search.core.layout.state_start[i] + state
+    low, high = np.arcsin(np.sqrt(root.ends[:, place]))
+    cut = 2 * math.log(math.tan(low + (high - low) * (1 - _SLICE, _SLICE)[side]))
+
+    def closes(part: Region) -> bool:
+        openness, tolerance = search.openness, SETTLED
+        while not search.stop():
+            part.narrow(tolerance, 1e8)
+            if part.bound > -math.inf:
+                part.relax(chords(search.core, part.ends), search.best.messages)
+            before, openness = openness, float(np.ptp(part.ends, axis=0).sum())
+            if search.is_closed(part) or not openness < _STALLED * before:
+                break
+            tolerance /= 10
+        return search.is_closed(part)
+
+    return high - low > _THINNEST and root.peel(i, state, cut, side, closes)
 
 
 class Tree:
@@ -70,7 +94,7 @@ class Tree:
         """Rounds of interval BP on the loosest variables' ratios, and then on the box."""
         search = self._search
         for _ in range(_MOST_ROUNDS if len(self._suited) else 0):
-            if search.stop() or region.bound <= search.best.lower + search.eps:
+            if search.stop() or search.is_closed(region):
                 return
             before = np.ptp(region.ends, axis=0).sum()
             loose = looseness(search.core, region.ends)[self._suited]
@@ -79,7 +103,7 @@ class Tree:
                 self._suited[order[loose[order] >= min(0.03, loose.max() / 100)]], search.stop
             )
             if region.bound > -math.inf:
-                region.narrow(SETTLED, 1e8)
+                region.narrow(SETTLED, 1.0)
             if region.bound == -math.inf or np.ptp(region.ends, axis=0).sum() > _STALLED * before:
                 return
 
@@ -102,11 +126,13 @@ class Tree:
     def _visit(self, region: Region, whole: Messages, partial: Messages) -> None:
         search, core, stop = self._search, self._search.core, self._search.stop
         self._visits += 1
-        if not stop():
+        if region.ratios:
+            region.drop_balls()  # They take most of interval BP's time, and now add little.
+        elif not stop():
             region.narrow(SETTLED, 1e8)
         self._compare(region)
         for messages in whole, partial:
-            if stop() or region.bound <= search.best.lower + search.eps:
+            if stop() or search.is_closed(region):
                 break
             ends = region.ends
             relaxation = (
@@ -114,7 +140,7 @@ class Tree:
             )
             propagate(core, messages, relaxation.terms, stop, sweeps=10, tolerance=1e-6)
             region.relax(relaxation, messages)
-        if region.bound <= search.best.lower + search.eps:
+        if search.is_closed(region):
             self._closed = max(self._closed, region.bound)
             return
         heapq.heappush(self._leaves, (-region.bound, next(self._numbers), region, whole, partial))

@@ -6,13 +6,21 @@ from typing import ClassVar
 
 import numpy as np
 
+from bethe_opt.base.work import charge
 from bethe_opt.engine.parameters import PARAMETERS
 from bethe_opt.engine.scheduler import Bid
-from bethe_opt.factors.branching import Tree
+from bethe_opt.factors.branching import Tree, shave
+from bethe_opt.factors.diffusion import cell_counts, diffusion_work, one_cell
 from bethe_opt.factors.messages import propagate, sweep_work
 from bethe_opt.factors.relaxation import chords, looseness
 from bethe_opt.factors.search import Search
 from bethe_opt.factors.starts import ascend, starting_points
+
+_MOST_SLICES = 8
+_MOST_WORK = 5e8
+"""For one sweep over a mesh."""
+_COOLING = (1, 4), (4, 5), (32, 2)
+"""The power of the norm, over the square of the mesh's size, and how many turns it is kept."""
 
 
 class FactorMethod:
@@ -55,6 +63,20 @@ class Restarts(FactorMethod):
             )
 
 
+class Feasibility(FactorMethod):
+    name, reason = "feasibility", "a linear program finds a point, or shows that there is none"
+    hope = PARAMETERS.favourite
+
+    def turns(self, search: Search) -> Iterator[float | None]:
+        """HiGHS cannot be interrupted, so its time is doubled from one try to the next."""
+        for k in range(1, 13):
+            if search.best.whole is None:
+                yield 1000 * 2**k
+            if search.best.whole is None:
+                charge(1000 * 2**k * sweep_work(search.core))
+                search.best.offer_vertex(min(10.0 * 2**k, search.stop.remaining), k)
+
+
 class IntervalBp(FactorMethod):
     name, reason = "interval-bp", "boxes on the messages hold every fixed point"
     hope = PARAMETERS.favourite
@@ -70,7 +92,8 @@ class IntervalBp(FactorMethod):
             root.narrow(
                 max(min(news / 20, 1e-3), 1e-13), min(sweeps * sweep_work(search.core), 1e8)
             )
-            root.relax(chords(search.core, root.ends), search.best.messages)
+            if root.bound > -math.inf:
+                root.relax(chords(search.core, root.ends), search.best.messages)
             sweeps, lower = min(1.3 * sweeps, 300), search.best.lower
 
 
@@ -122,6 +145,56 @@ class Balls(FactorMethod):
                         claims = search.reweight(messages, claims, i)
 
 
+class Shaving(FactorMethod):
+    name, reason = "shaving", "interval BP may settle a slice at one end of a belief's interval"
+
+    def turns(self, search: Search) -> Iterator[float | None]:
+        core, root, last = search.core, search.root, math.inf
+        while True:
+            while not search.is_settled or search.openness >= PARAMETERS.rest * last:
+                yield None
+            last, scores = search.openness, (core.degree - 1) * looseness(core, root.ends)
+            for i in np.argsort(-scores)[: int((scores > PARAMETERS.loose).sum())].tolist():
+                for side in (0, 1) if core.layout.labels[i] == 2 else ():
+                    for _ in range(_MOST_SLICES):
+                        yield 100
+                        if not shave(search, i, side):
+                            self.hope = max(PARAMETERS.rest * self.hope, PARAMETERS.unlikely)
+                            break
+                        self.hope = PARAMETERS.likely
+
+
+class Meshing(FactorMethod):
+    name, reason = "cells", "each cell of a marginal's interval has its own chord and cavities"
+
+    def turns(self, search: Search) -> Iterator[float | None]:
+        """Each round has more cells, and ends with a norm that is nearer to the maximum."""
+        core, root, size, bound = search.core, search.root, 4.0, math.inf
+        if (core.layout.labels > 2).any():
+            return
+        while not search.is_settled or search.openness < PARAMETERS.loose:
+            yield None
+        diffusion = one_cell(core, root.ends, search.best.messages.cavity)
+        while diffusion_work(core, cells := cell_counts(core, root.ends, size)) < _MOST_WORK:
+            before, openness = bound, search.openness
+            for sharpness, turns in _COOLING:
+                if sharpness < 32:
+                    diffusion = diffusion.refined(root.ends, cells, 1 / size**2)
+                for _ in range(turns):
+                    yield 10 * diffusion.work / sweep_work(core)
+                    for _ in range(10):
+                        diffusion.sweep(round(math.log2(sharpness * size**2)), search.stop)
+                    bound = root.relax_by_cells(diffusion.mesh)
+            # The error falls by half each round, so about as much is to come as this one gained.
+            is_closing = 2 * bound - before < search.best.lower + PARAMETERS.rest * search.gap
+            size, self.hope = 1.4 * size, PARAMETERS.likely if is_closing else PARAMETERS.unlikely
+            is_idle = before - bound < PARAMETERS.idle * search.gap
+            while search.openness < PARAMETERS.loose or (
+                is_idle and search.openness > PARAMETERS.rest * openness
+            ):
+                yield None
+
+
 class Branching(FactorMethod):
     name, reason = "branching", "the box is split, and each part is narrowed and bounded"
 
@@ -140,4 +213,4 @@ class Branching(FactorMethod):
                     yield None
 
 
-METHODS = (IntervalBp, Restarts, Reweighting, Balls, Branching)
+METHODS = (IntervalBp, Restarts, Feasibility, Reweighting, Balls, Shaving, Meshing, Branching)

@@ -13,10 +13,10 @@ from scipy.special import xlogy
 
 from bethe_opt.base.arrays import Bools, Floats, Ints, owners, starts
 from bethe_opt.base.kernels import kernel
-from bethe_opt.base.rounding import ROUNDING
+from bethe_opt.base.rounding import EXACT, ROUNDING
 from bethe_opt.base.work import charge
 from bethe_opt.factors.core import Core, Point
-from bethe_opt.factors.layout import best_states
+from bethe_opt.factors.layout import best_states, peaks
 
 _GRAIN = 720.0
 """Masses begin as multiples of this, so that dividing by a small determinant leaves them whole."""
@@ -33,16 +33,31 @@ def estimate(core: Core, point: Point) -> float:
     return float(_terms(core, point).sum())
 
 
+def total_of(core: Core, whole: Point) -> float:
+    return float(whole.states[: core.layout.labels[0]].sum())
+
+
+def shows_no_point(core: Core, prices: Floats) -> bool:
+    """At any point, the factors pay what the variables earn. So the most of both cannot be below 0."""
+    layout, paid = core.layout, np.asarray(prices @ core.margins)
+    paid[core.logs == -np.inf] = -np.inf
+    earned = np.bincount(core.message_states, prices).astype(float)
+    most = np.append(peaks(paid, layout.table_start), peaks(-earned, layout.state_start))
+    longest = core.degree.max() + core.scopes.arity.max()
+    return bool(math.fsum(most) + ROUNDING * longest * np.abs(prices).sum() < 0)
+
+
 def attained(core: Core, whole: Point) -> float:
-    """A lower bound on log Z_B from masses out of TOTAL: -inf unless they are exactly consistent."""
-    masses = np.concatenate(whole)
+    """A lower bound on log Z_B from whole masses: -inf unless they are exactly consistent."""
+    masses, total = np.concatenate(whole), total_of(core, whole)
     if not (
-        ((masses >= 0) & (masses == np.rint(masses))).all()
-        and (np.add.reduceat(whole.states, core.layout.state_start[:-1]) == TOTAL).all()
+        0 < total < EXACT
+        and ((masses >= 0) & (masses == np.rint(masses))).all()
+        and (np.add.reduceat(whole.states, core.layout.state_start[:-1]) == total).all()
         and not _disagreement(core, whole).any()
     ):
         return -math.inf
-    terms = _terms(core, Point(whole.states / TOTAL, whole.tables / TOTAL))
+    terms = _terms(core, Point(whole.states / total, whole.tables / total))
     error = ROUNDING * float(np.abs(terms).sum() + 2 * core.degree.sum())
     return math.fsum(terms[terms != 0]) - error
 

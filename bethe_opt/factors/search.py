@@ -13,9 +13,9 @@ from bethe_opt.factors.boxes import whole_box
 from bethe_opt.factors.core import Core
 from bethe_opt.factors.layout import best_states
 from bethe_opt.factors.messages import Messages, leaning, propagate
-from bethe_opt.factors.region import Incumbent, Region
+from bethe_opt.factors.region import Incumbent, Region, Step
 from bethe_opt.factors.relaxation import better_claims, chords, reweighted
-from bethe_opt.factors.starts import ascend, centre, labelling, vertex
+from bethe_opt.factors.starts import ascend, centre, labelling
 from bethe_opt.proof.step import Unsound
 
 SETTLED = 3e-3
@@ -36,6 +36,8 @@ class Search:
     seed: int
     first_run: Iterator[int]
     """The rest of BP's run from its first start."""
+    proof: list[Step]
+    """The steps on the first box. The root's own begin after its last slice."""
     is_full: bool = False
     """Whether branching has run out of memory."""
 
@@ -56,12 +58,13 @@ class Search:
             next(run, None)
         if best.whole is None:
             best.offer_point(centre(core, stop))
-        if best.whole is None and (point := vertex(core, min(max(stop.remaining, 1.0), 10.0))):
-            best.offer_point(point)
+        if best.whole is None:
+            best.offer_vertex(min(max(stop.remaining, 1.0), 10.0))
         box = whole_box(core, best_states(best.messages.belief, core.layout.state_start))
-        root = Region(core, box, [] if recording else None)
+        proof: list[Step] = []
+        root = Region(core, box, proof if recording else None)
         root.relax(chords(core, root.ends), best.messages)
-        return cls(core, root, best, np.ones(len(core.peaks)), eps, stop, seed, run)
+        return cls(core, root, best, np.ones(len(core.peaks)), eps, stop, seed, run, proof)
 
     def polish(self) -> None:
         """The gap may close before the best run of BP has converged."""
@@ -76,9 +79,14 @@ class Search:
 
     @property
     def upper(self) -> float:
-        if self.root.bound < self.best.lower:
-            raise Unsound(f"the upper end {self.root.bound} is below the lower, {self.best.lower}")
-        return self.root.bound if self.root.bound >= self.core.least_value else -math.inf
+        if self.best.prices is not None:
+            return -math.inf
+        if (upper := max(self.root.bound, self.root.peeled)) < self.best.lower:
+            raise Unsound(f"the upper end {upper} is below the lower, {self.best.lower}")
+        return upper if upper >= self.core.least_value else -math.inf
+
+    def is_closed(self, region: Region) -> bool:
+        return region.bound == -math.inf or region.bound - self.best.lower <= self.eps
 
     @property
     def is_settled(self) -> bool:

@@ -1,23 +1,18 @@
 """The search for good points: where BP starts, and what is done when it does not converge."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from bethe_opt.base.arrays import owners
-from bethe_opt.base.clock import clock
 from bethe_opt.base.stop import Stop
 from bethe_opt.factors.core import Core, Point
 from bethe_opt.factors.layout import best_states
 from bethe_opt.factors.messages import Messages, leaning, point_of, propagate, tangent
-from bethe_opt.factors.point import constraints
 from bethe_opt.factors.region import Incumbent
 
 CONVERGED = 1e-10
 _RANDOM_STARTS = 200
-_NONZEROS_A_SECOND = 1e5
-"""HiGHS overruns its time limit on a program that is much larger."""
 _LEAN = 20.0
 
 
@@ -52,25 +47,6 @@ def centre(core: Core, stop: Stop) -> Point:
     terms = tangent(support, (core.degree - 1).astype(float), support.unary)
     propagate(support, messages, terms, stop, sweeps=300, tolerance=CONVERGED)
     return point_of(support, messages)
-
-
-def vertex(core: Core, seconds: float) -> Point | None:
-    """A point that the zeros allow, if linear programming finds one in time."""
-    if core.margins.nnz > _NONZEROS_A_SECOND * seconds:
-        return None
-    with clock.paused():
-        from scipy.optimize import linprog
-
-    states, entries = len(core.unary), np.flatnonzero(core.logs > -np.inf)
-    matrix: Any = constraints(core, np.arange(len(core.message_states)), entries)[0]
-    sums = np.append(np.zeros(len(core.message_states)), np.ones(core.n))
-    costs = -np.append(core.logs[entries], core.unary)
-    found = linprog(costs, A_eq=matrix, b_eq=sums, options={"time_limit": seconds})
-    if found.x is None:
-        return None
-    masses, tables = np.maximum(found.x, 0.0), np.zeros(len(core.logs))
-    tables[entries] = masses[:-states]
-    return Point(masses[-states:], tables)
 
 
 def ascend(

@@ -7,7 +7,7 @@ import numpy as np
 
 from bethe_opt.certificate.container import Fields
 from bethe_opt.factors.graph import ARRAYS, FactorGraph
-from bethe_opt.factors.point import TOTAL
+from bethe_opt.factors.point import total_of
 from bethe_opt.factors.presolve import Presolved
 from bethe_opt.factors.region import Step
 from bethe_opt.factors.search import Search
@@ -34,10 +34,16 @@ def statement(
 
 
 def core_statement(search: Search) -> Fields:
-    fields: Fields = {"floors": search.core.floors, "regions": _regions(search.root.steps or [])}
+    if search.best.prices is not None:
+        return {"prices": search.best.prices}
+    fields: Fields = {"floors": search.core.floors, "regions": _regions(search.proof)}
     if whole := search.best.whole:
         states, tables = (masses.astype(np.int64) for masses in whole)
-        fields["point"] = {"total": int(TOTAL), "states": states, "tables": tables}
+        fields["point"] = {
+            "total": int(total_of(search.core, whole)),
+            "states": states,
+            "tables": tables,
+        }
     return fields
 
 

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
 from bethe_opt.base.arrays import Floats
 from bethe_opt.base.errors import for_lack_of_memory
@@ -40,7 +39,6 @@ _NO_BOX = np.empty(0)
 
 class Found(NamedTuple):
     outcome: Outcome
-    """Its box is on the log-odds of each state of the core."""
     point: Point | None
     statement: Callable[[], Fields]
 
@@ -117,11 +115,10 @@ def _search_core(
         if account.turns:
             spent = account.turns, account.work, account.gain
             journal.ran(name, methods[name].reason, account.seconds, None, *spent)
-    low, high = logit(search.root.ends)
     termination = OUT_OF_MEMORY if search.is_full and not stop() else None
     if search.upper == -math.inf:
         termination = _INFEASIBLE
-    outcome = Outcome(search.best.lower, search.upper, None, low, high, termination)
+    outcome = Outcome(search.best.lower, search.upper, None, _NO_BOX, _NO_BOX, termination)
     return Found(outcome, search.best.point, partial(core_statement, search))
 
 

@@ -57,13 +57,18 @@ def bound(box: Box, step: Record) -> Bound:
         spend(20 * PASS)
         alike = np.flatnonzero(soft.labels == labels)
         states = soft.state_start[alike, None] + np.arange(labels)
-        low = np.maximum(_chances(box.belief[:, states], -1), box.limits[0, states])
-        high = np.minimum(_chances(box.belief[:, states], 1), box.limits[1, states])
+        low, high = marginals(box, states)
         if (low > high).any():
             return Bound(-np.inf, gain, np.zeros(n), np.zeros(n))
         terms[alike] = _variables(gain[states], spare[alike], (low, high))
     value = total(np.concatenate((terms, soft.peaks, up(appearance * sums.hi))), 1)
     return Bound(value, gain, spare, terms)
+
+
+def marginals(box: Box, states: Array) -> tuple[Array, Array]:
+    """Their two ends. Each row has one variable's states."""
+    low = np.maximum(_chances(box.belief[:, states], -1), box.limits[0, states])
+    return low, np.minimum(_chances(box.belief[:, states], 1), box.limits[1, states])
 
 
 def confine(box: Box, found: Bound, i: int, lower: float) -> None:

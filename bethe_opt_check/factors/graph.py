@@ -208,6 +208,21 @@ def least_value(core: Core) -> float:
     return total(np.array(terms), -1)
 
 
+def most_paid(core: Core, record: Record) -> float:
+    """At least what the factors pay for their states, less what the variables earn by them. At a
+    point of the local polytope that is 0."""
+    shapes = [core.unary[i].shape for factor in core.factors for i in factor.scope]
+    prices = iter(list(_tables(record.floats("prices", None), shapes)))
+    earned, most = [np.zeros(len(unary)) for unary in core.unary], []
+    for factor in core.factors:
+        spend(factor.logs.size * factor.logs.ndim / 4)
+        paid = np.zeros(())
+        for i, own in zip(factor.scope, prices, strict=False):
+            paid, earned[i] = up(np.add.outer(paid, own)), down(earned[i] + own)
+        most.append(paid[factor.allowed].max())
+    return total(np.array(most + [-own.min() for own in earned]), 1)
+
+
 def attained_by_core(core: Core, record: Record) -> float:
     """At most the core's log Z_B: the objective at a point of the local polytope."""
     whole = record.field("total", int)

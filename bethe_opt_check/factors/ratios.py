@@ -4,7 +4,7 @@ import numpy as np
 
 from bethe_opt_check.container import require
 from bethe_opt_check.factors.boxes import Box
-from bethe_opt_check.interval import Array, down, exp, positive_sums, up
+from bethe_opt_check.interval import Array, down, exp, log, positive_sums, up
 from bethe_opt_check.work import PASS, spend
 
 _MOST_LABELS, _FAINT = 32, 300.0
@@ -65,17 +65,19 @@ def _least(logs: Array) -> Array:
 
 def _narrowed(rows: Array, least: Array, before: Array) -> Array:
     """Bisect for each log (rows[u] . w) / (rows[v] . w), given that w[t] >= least[s, t] w[s]."""
-    spend(6 * PASS + 2 * len(rows) * rows.size)
-    high, step = before, np.maximum(before + before.T, 0.0)
+    spend(PASS + len(rows) * rows.size / 5)
+    high, low = np.clip((before, -before.T), -_FAINT, _FAINT).reshape(2, -1)
+    first, step = np.exp(high), np.exp(np.maximum(high - low, 0.0))  # Any trials will do.
+    # The lowered bottoms pay for the rounding of their products, and of the differences.
+    tops, bottoms = np.repeat(rows.T, len(rows), axis=1), np.tile(rows.T * (1 - _SUMMED), len(rows))
+    ratio, (excess, deficit) = first, np.empty((2, *tops.shape))
     for _ in range(11):
-        step = step / 2
-        trial = high - step
-        ratio = exp(np.clip(trial, -_FAINT, _FAINT), -1) * (1 - _SUMMED)
-        # The lowered ratio pays for the rounding of this product, and of the difference.
-        excess = rows[:, None, :] - ratio[:, :, None] * rows
-        cover = np.maximum(-excess, 0.0) @ least.T
-        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-            shares = np.where(excess > 0, excess / np.where(cover > 1e-290, cover, 0.0), 0.0)
-            is_proved = shares.sum(axis=2) <= 1 - 4 * _SUMMED
-        high = np.where(is_proved & (trial > -_FAINT), trial, high)
-    return np.asarray(high)
+        trial = ratio / (step := np.sqrt(step))
+        np.subtract(tops, np.multiply(bottoms, trial, out=deficit), out=deficit)
+        np.subtract(np.maximum(deficit, 0.0, out=excess), deficit, out=deficit)
+        cover = least @ deficit
+        # An excess is 0 or above 1e-130, so a cover that is raised to this floor still fails.
+        shares = np.divide(excess, np.maximum(cover, 1e-200, out=cover), out=cover).sum(axis=0)
+        ratio = np.where(shares <= 1 - 4 * _SUMMED, trial, ratio)
+    proved = np.where(ratio < first, log(ratio, 1), np.inf)
+    return np.asarray(np.minimum(before, proved.reshape(before.shape)))

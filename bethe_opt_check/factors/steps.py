@@ -8,6 +8,7 @@ import numpy as np
 from bethe_opt_check.container import Record, require
 from bethe_opt_check.factors.bound import bound, confine
 from bethe_opt_check.factors.boxes import Box
+from bethe_opt_check.factors.mesh import mesh_bound
 from bethe_opt_check.factors.ratios import compare
 from bethe_opt_check.work import PASS, spend
 
@@ -43,13 +44,18 @@ def greatest(box: Box, regions: list[Record], lower: float) -> float:
 
 def _take(box: Box, step: Record, lower: float) -> float:
     rule, labels = step.field("rule", str), box.soft.labels
-    require(rule in ("interval_bp", "ratios", "bound", "ball"), "a step's rule is unknown")
     if rule == "interval_bp":
         box.follow(step.ints("updates", None, 2, below=max(len(labels), labels.max())))
         return math.inf
     if rule == "ratios":
         compare(box, step.ints("variables", None, below=len(labels)))
         return math.inf
+    if rule == "no_balls":
+        box.radius[:] = math.inf
+        return math.inf
+    if rule == "mesh":
+        return mesh_bound(box, step)
+    require(rule in ("bound", "ball"), "a step's rule is unknown")
     found = bound(box, step)
     if rule == "ball" and lower > -math.inf:
         confine(box, found, _index(step, "variable", len(labels)), lower)

@@ -40,6 +40,13 @@ def potts(seed, n=4, states=3, strength=2.5):
     return FactorGraph.from_log_tables([states] * n, factors)
 
 
+def no_point():
+    """One factor has exactly one of three variables on, and another has exactly two."""
+    on = np.indices((2, 2, 2)).sum(axis=0)
+    factors = [((0, 1, 2), 1.0 * (on == 1)), ((0, 1, 3), 1.0 * (on == 2)), ((2, 3), np.eye(2))]
+    return FactorGraph([2] * 4, factors)
+
+
 def margin(table, axis):
     return np.moveaxis(table, axis, 0).reshape(table.shape[axis], -1).sum(axis=1)
 

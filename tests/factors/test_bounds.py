@@ -253,12 +253,15 @@ def test_a_point_outside_the_polytope_gives_nothing():
         Point(states, tables - cycle),  # breaks a zero
         Point(states, tables + np.roll(cycle, 13) * TOTAL),
         Point(*(2 * masses for masses in whole_point(point.joint))),
-        Point(*marginals(np.floor(point.joint * TOTAL / 2), MIXED[1])),
     ]:
         assert attained(point.core, whole) == -np.inf
         with pytest.raises(Rejected):
             checkers_value(point.core, whole)
     assert attained(point.core, Point(states, tables + np.roll(cycle, 13) / 2)) == -np.inf
+    half = Point(*marginals(np.floor(point.joint * TOTAL / 2), MIXED[1]))
+    assert attained(point.core, half) == pytest.approx(attained(point.core, Point(states, tables)))
+    with pytest.raises(Rejected, match="add up"):
+        checkers_value(point.core, half)
     apart = planted(0, ([2] * 4, [(0, 1), (2, 3)])).core
     whole = Point(np.repeat([TOTAL / 2, TOTAL / 4], 4), np.repeat([TOTAL / 4, TOTAL / 8], 4))
     assert attained(apart, whole) == -np.inf

@@ -8,6 +8,7 @@ import pytest
 from bethe_opt import Stop
 from bethe_opt.factors.boxes import confine, whole_box
 from bethe_opt.factors.core import Core
+from bethe_opt.factors.ratios import no_ratios
 from bethe_opt_check.container import Rejected
 from bethe_opt_check.factors import boxes as checker
 from bethe_opt_check.factors.ratios import compare
@@ -259,12 +260,18 @@ def least_ratios(rows, cavity):
     return high
 
 
+def matrices(region):
+    parts = np.split(region.ratios.matrices, region.ratios.start[1:-1])
+    return [part.reshape(round(len(part) ** 0.5), -1) for part in parts]
+
+
 def with_ratios(point, box, scale, random):
     region, twin = twins(point.core, box)
+    region.ratios = no_ratios(point.core)
     for slot in range(0, len(point.core.layout.member), 2):
         exact = differences(np.tile(point.message[values_of(point.core, slot)], (2, 1)))
         matrix = exact + (1e-9 + scale * random.random(exact.shape) ** 3) * (exact != 0)
-        region.ratios[slot] = twin.ratios[slot] = matrix.astype(float)
+        matrices(region)[slot][:] = twin.ratios[slot] = matrix.astype(float)
     return region, twin
 
 
@@ -289,7 +296,7 @@ def test_ratios_narrow_a_belief_and_a_message_as_far_as_they_prove(shape, i, j, 
         with_ratios(point, box, scale, np.random.default_rng(0)) for _ in range(2)
     )
 
-    known = region.ratios.copy()
+    known = twin.ratios.copy()
 
     def message(slot):
         return np.minimum(differences(box.message[:, values_of(core, slot)]), known.get(slot, 1e9))
@@ -303,7 +310,7 @@ def test_ratios_narrow_a_belief_and_a_message_as_far_as_they_prove(shape, i, j, 
     weights = np.exp(np.clip(belief, -5000, 5000))
     region.compare(np.array([i]), Stop())
     replay(region, twin)
-    for after, limits in (region.box, region._limits), (twin, twin.limits):
+    for after, limits in (region.box, region.ratios.limits), (twin, twin.limits):
         assert_encloses(after.belief[:, own], ends_of(belief), near)
         assert_encloses(limits[:, own], [1 / weights.sum(0), 1 / (1 / weights).sum(1)], 1e-8 + near)
         for slot in slots_of(core, i):
@@ -316,9 +323,11 @@ def test_ratios_narrow_a_belief_and_a_message_as_far_as_they_prove(shape, i, j, 
     cavity = np.clip(np.minimum(whole - message(mine), belief + message(mine).T), -3000, 3000)
     exact = np.minimum(least_ratios(rows_of(core, core.soft, theirs)[0], cavity), message(theirs))
     width = message(theirs) + message(theirs).T
-    for found in sender.ratios, senders_twin.ratios:
+    for found in matrices(sender), senders_twin.ratios:
         assert_above(found[theirs], exact - 2e-11, np.inf if field else 1e-8 + width / 100)
-        assert not set(found) - set(region.ratios) - {mine, theirs}
+    for slot in set(range(len(core.layout.member))) - {mine, theirs}:
+        assert senders_twin.ratios.get(slot) is None or slot in known
+        assert_above(matrices(sender)[slot], message(slot), np.inf)
     assert field or (holds(point, sender.box) and holds(point, senders_twin))
     assert field or (exact < message(theirs) - width / 20).any()
 
@@ -328,7 +337,8 @@ def test_ratios_that_contradict_each_other_leave_nothing():
     for shift in 0, 1e-6:
         random = np.random.default_rng(0)
         region, twin = with_ratios(point, box_around(point, 0.0, random), 0.0, random)
-        region.ratios[0][1, 2] -= shift
+        for matrix in matrices(region)[0], twin.ratios[0]:
+            matrix[1, 2] -= shift
         region.compare(np.array([0]), Stop())
         replay(region, twin)
         assert (region.bound == -np.inf) == twin.is_empty == bool(shift)

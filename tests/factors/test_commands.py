@@ -152,3 +152,17 @@ def test_a_result_without_a_lower_end_can_be_printed():
 def test_a_pairwise_estimate_says_what_to_use_instead(method, instead):
     with pytest.raises(InputError, match=f"{method} needs a binary pairwise model.*{instead}"):
         bethe_opt.estimate(generate("potts:size=2"), method)
+
+
+def test_a_slice_and_a_mesh_settle_a_noisy_or_network_and_the_checker_follows(data, tmp_path):
+    path = data / "factor-graphs" / "Promedus_14.uai.xz"
+    graph, others = (
+        bethe_opt.read(path, evidence=path.with_suffix(".evid")),
+        ["branching", "restarts"],
+    )
+    result = bethe_opt.solve(graph, eps=7, certificate=tmp_path / "proof", without=others)
+    assert result.status == "certified"
+    proof = np.load(tmp_path / "proof")["proof"].tobytes()
+    assert b'"cut"' in proof
+    assert b'"mesh"' in proof
+    assert check(tmp_path / "proof", graph).upper == pytest.approx(result.upper, abs=1e-5)

@@ -104,14 +104,14 @@ def test_a_part_has_its_own_ratios_and_limits():
         region.compare(np.arange(3), Stop())
         replay(region, twin)
         assert ((region.ends[0] <= q) & (q <= region.ends[1])).all()
-        assert (region.ends[0] >= region._limits[0]).all()
-        assert (region.ends[1] <= region._limits[1]).all()
+        assert (region.ends[0] >= region.ratios.limits[0]).all()
+        assert (region.ends[1] <= region.ratios.limits[1]).all()
     state = int(region.box.reference[0] + 1) % 3
-    before = region._limits.copy(), region.ratios.copy(), twin.limits.copy(), twin.ratios.copy()
+    before = [array.copy() for array in region.ratios], twin.limits.copy(), twin.ratios.copy()
     part, twins_part = region.split_at(0, state, region.box.belief[1, state] - 0.01)[0], twin.copy()
     part.compare(np.arange(3), Stop())
     replay(part, twins_part)
-    np.testing.assert_equal((region._limits, region.ratios, twin.limits, twin.ratios), before)
+    np.testing.assert_equal((list(region.ratios), twin.limits, twin.ratios), before)
 
 
 def test_the_lower_end_is_the_best_value_that_was_attained():

@@ -8,7 +8,7 @@ import pytest
 from bethe_opt import FactorGraph, solve
 from bethe_opt.certificate.container import pack
 from bethe_opt_check import check, work
-from tests.factors.cases import potts, random_graph
+from tests.factors.cases import no_point, potts, random_graph
 
 
 @pytest.fixture(scope="module")
@@ -71,9 +71,32 @@ def test_the_honest_proof_is_verified(proof):
 @pytest.mark.parametrize("reason", FORGERIES)
 def test_a_forgery_is_rejected_for_its_own_reason(reason, proof, tmp_path):
     FORGERIES[reason](fields := fields_of(proof))
-    with (tmp_path / "forged").open("wb") as file:
+    assert reason in reason_against(fields, tmp_path / "forged")
+
+
+def reason_against(fields, path):
+    with path.open("wb") as file:
         pack(fields, file)
-    assert reason in check(tmp_path / "forged").reason
+    return check(path).reason
+
+
+def test_a_mesh_with_other_cuts_or_cavities_proves_less(tmp_path):
+    path, others = tmp_path / "proof", ["shaving", "branching", "reweighted"]
+    graph = random_graph(0, n=5, m=12, strength=3, zeros=0, states=2)
+    assert solve(graph, eps=12, certificate=path, without=others).status == "certified"
+    for name, factor, reason in (
+        ("cuts", 0.0, "prove only"),
+        ("cavity", 0.5, "prove only"),
+        ("cavity", -1.0, "above 0"),
+    ):
+        step(fields := fields_of(path), "mesh")[name] *= factor
+        assert reason in reason_against(fields, tmp_path / "forged")
+
+
+def test_prices_that_leave_room_for_a_point_are_rejected(tmp_path):
+    solve(no_point(), certificate=tmp_path / "proof")
+    (fields := fields_of(tmp_path / "proof"))["core"]["prices"] *= -1
+    assert "leave room" in reason_against(fields, tmp_path / "forged")
 
 
 def test_a_proof_that_is_mostly_interval_bp_is_within_the_limit_on_work(tmp_path, monkeypatch):

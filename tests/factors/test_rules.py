@@ -11,9 +11,11 @@ from bethe_opt import FactorGraph, Stop
 from bethe_opt.factors import boxes, ratios
 from bethe_opt.factors.bound import ball, chances, upper_bound
 from bethe_opt.factors.core import Point
+from bethe_opt.factors.diffusion import one_cell
 from bethe_opt.factors.layout import best_states, normalised
+from bethe_opt.factors.mesh import Mesh, mesh_bound
 from bethe_opt.factors.messages import leaning, point_of, propagate, tangent
-from bethe_opt.factors.point import TOTAL, attained, estimate, mend
+from bethe_opt.factors.point import TOTAL, attained, estimate, mend, shows_no_point
 from bethe_opt.factors.presolve import presolve
 from bethe_opt.factors.relaxation import chords, reweighted
 from bethe_opt.factors.search import Search
@@ -123,17 +125,17 @@ def test_ratios_keep_every_fixed_point_and_narrow_a_settled_box(cases):
     random, helped = np.random.default_rng(0), 0
     for (core, point), scale in itertools.product(cases, (1e-4, 0.3, 5, 600)):
         q, start = soft_point(core, point)[0], core.layout.message_start
-        box, found = box_around(core, point, random, scale), {}
+        box, found = box_around(core, point, random, scale), ratios.no_ratios(core)
         if scale > 1:
             boxes.narrow(core, box, 1e-6, 1e7)
-        before, limits = np.ptp(box.belief, axis=0).sum(), np.outer([0.0, 1.0], np.ones(len(q)))
+        before, limits = np.ptp(box.belief, axis=0).sum(), found.limits
         for _ in range(3):
-            assert ratios.compare(core, box, found, limits, np.arange(core.n), Stop())
+            assert ratios.compare(core, box, found, np.arange(core.n), Stop())
         assert holds(core, box, point)
         assert ((limits[0] <= q) & (q <= limits[1])).all()
-        for slot, matrix in found.items():
+        for slot, matrix in enumerate(np.split(found.matrices, found.start[1:-1])):
             message = point[0][start[slot] : start[slot + 1]]
-            assert (np.subtract.outer(message, message) <= matrix + 1e-10).all()
+            assert (np.subtract.outer(message, message).ravel() <= matrix + 1e-10).all()
         helped += scale > 1 and np.ptp(box.belief, axis=0).sum() < 0.99 * before
     assert helped
 
@@ -148,7 +150,7 @@ def test_a_ratio_holds_for_every_cavity_that_the_matrix_allows():
         least = np.exp(-(cavities[:, :, None] - cavities[:, None, :]).max(axis=0))
         matrix = np.full((4, 4), 30.0)
         for _ in range(6):
-            matrix = ratios._narrowed(rows, least, matrix)
+            ratios._narrow(matrix, rows.T.copy(), least)
         messages = np.log(np.exp(cavities) @ rows.T)
         reached = (messages[:, :, None] - messages[:, None, :]).max(axis=0)
         assert (reached <= matrix).all()
@@ -206,6 +208,46 @@ def test_the_bound_meets_the_value_as_the_box_closes_on_a_fixed_point(cases):
         ):
             witness = spoilt[1] * relaxation.terms.appearance, spoilt[2] * relaxation.shares
             assert upper_bound(core, ends, spoilt[0], *witness).value == np.inf
+
+
+def test_any_mesh_bounds_the_value_of_a_point_in_its_box_and_a_good_one_is_close(cases):
+    random = np.random.default_rng(0)
+    binary = [(core, point) for core, point in cases if (core.layout.labels == 2).all()]
+    assert binary
+    for (core, point), scale in itertools.product(binary, (1e-3, 0.3, 900)):
+        value = soft_point(core, point)[1]
+        ends = chances(core, box_around(core, point, random, scale).belief)
+        diffusion = one_cell(core, ends, point[1] - point[1].max())
+        for most in 3, 9:
+            diffusion = diffusion.refined(ends, random.integers(1, most, core.n), 0.01)
+            for squarings in range(30):
+                diffusion.sweep(squarings // 2, Stop())
+            cells, cuts, cavity = diffusion.mesh
+            for own in cuts, cuts[::-1], random.normal(0.5, 1, len(cuts)):
+                assert value <= mesh_bound(core, ends, Mesh(cells, own, cavity))
+        assert scale > 1e-3 or mesh_bound(core, ends, diffusion.mesh) < value + 0.02
+        assert mesh_bound(core, ends, Mesh(cells, cuts, cavity + 1)) == np.inf
+
+
+def test_a_mesh_of_one_cell_has_the_bound_of_chords(cases):
+    random = np.random.default_rng(0)
+    for core, point in cases:
+        if (core.layout.labels == 2).all():
+            ends = chances(core, box_around(core, point, random, 0.5).belief)
+            cavity, slots = -random.exponential(size=len(point[1])), len(core.layout.member)
+            plain = upper_bound(core, ends, cavity, np.ones(len(core.peaks)), np.zeros(slots))
+            mesh = one_cell(core, ends, cavity).mesh
+            assert mesh_bound(core, ends, mesh) == pytest.approx(plain.value, abs=1e-9)
+
+
+def test_no_prices_rule_out_a_graph_that_has_a_point(cases):
+    random = np.random.default_rng(0)
+    for core, _ in cases:
+        for scale in 0.0, 1e-9, 1.0:  # Prices that are alike in each slot are the nearest miss.
+            prices = np.repeat(
+                random.normal(size=len(core.layout.member)), core.layout.labels[core.layout.member]
+            )
+            assert not shows_no_point(core, prices + scale * random.normal(size=len(prices)))
 
 
 def test_a_ball_is_centred_on_the_relaxations_marginal_and_its_radius_is_the_gap():

@@ -14,6 +14,7 @@ from tests.factors.cases import (
     bethe_value,
     disagreement,
     log_z,
+    no_point,
     potts,
     random_graph,
     seeds,
@@ -45,6 +46,40 @@ def test_branching_certifies_the_best_of_several_fixed_points():
     assert result.status == "certified"
     assert "branching" in [stage.step for stage in result.route]
     assert result.lower - 1e-3 <= best_of_many_starts(graph, 8) <= result.upper
+
+
+@pytest.mark.parametrize("seed", seeds(3))
+def test_cells_and_slices_hold_the_best_of_many_starts_and_the_checker_agrees(seed, tmp_path):
+    graph = random_graph(seed, n=5, m=9, strength=2.5, zeros=0.1 * (seed % 3), states=2)
+    best, path = best_of_many_starts(graph, 2), tmp_path / "proof"
+    for other in "shaving", "cells":
+        others = [other, "branching", "reweighted"]
+        result = solve(graph, eps=0.05, time_limit=0.3, certificate=path, without=others)
+        assert -np.inf < best <= result.upper + 1e-7
+        assert check(path, graph).upper == pytest.approx(result.upper, abs=1e-6)
+
+
+def cycle_of_copies(states, table):
+    """Two equalities, so that the table's two marginals must be the same."""
+    return FactorGraph(
+        [states] * 3, [((0, 1), np.eye(states)), ((1, 2), np.eye(states)), ((0, 2), table)]
+    )
+
+
+def test_a_polytope_whose_one_point_is_in_sevenths_has_a_finite_interval(tmp_path):
+    graph = cycle_of_copies(7, np.roll(np.eye(7), 1, axis=1))
+    result = solve(graph, time_limit=0, certificate=tmp_path / "proof")
+    assert result.lower == pytest.approx(0, abs=1e-9)
+    assert_attained(graph, result)
+    assert check(tmp_path / "proof", graph).lower == pytest.approx(0, abs=1e-6)
+
+
+def test_zeros_that_only_a_linear_program_sees_through_are_infeasible(tmp_path):
+    graph = no_point()
+    assert presolve(graph) is not None
+    assert solve(graph, time_limit=0, certificate=tmp_path / "proof").status == "infeasible"
+    verdict = check(tmp_path / "proof", graph)
+    assert (verdict.status, verdict.upper) == ("verified", -np.inf)
 
 
 def test_the_checker_follows_ratios_where_states_are_alike(tmp_path):
