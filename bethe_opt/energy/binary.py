@@ -72,7 +72,7 @@ def source_of(given: Any) -> Source:
     if not hasattr(given, "variables"):
         raise InputError(
             "minimize takes an Energy, a Model or a dimod BinaryQuadraticModel, "
-            f"not {type(given).__name__}"
+            f"not {type(given).__name__}" + "; give its .energy()" * hasattr(given, "log_tables")
         )
     terms = bqm_terms(given)
     values = SPINS if terms.spins else BITS

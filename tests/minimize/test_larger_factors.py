@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from bethe_opt import Energy, FactorGraph, Start, Stop, minimize
+from bethe_opt import Energy, FactorGraph, Start, Stop, minimize, read
 from bethe_opt.energy.ordering import elimination_order
 from bethe_opt.energy.registry import load_backend
 from bethe_opt_backends.general.folding import Folding
@@ -119,3 +119,10 @@ def test_elimination_is_as_narrow_with_hidden_variables():
     ]
     energy = FactorGraph([3] * 36, [(square, table) for square in squares]).energy()
     assert elimination_order(energy.labels, energy.edges, 1e7)
+
+
+def test_toulbar2_proves_a_linkage_file(data):
+    """CP-SAT proves the same optimum, in several times as long."""
+    graph = read(data / "factor-graphs/linkage_24.uai.xz")
+    result = minimize(graph.energy(), backend=available("toulbar2"))
+    assert (result.status, result.energy) == ("optimal", pytest.approx(315.339592))
