@@ -52,6 +52,10 @@ class Parameters:
     fixing: float = 0.05
     """The share of a subproblem's budget that a split may spend, if it cannot fix every variable.
     The pieces that are left after many splits are the hardest, and need the rest."""
+    factored_edges: int = 200_000
+    factored_flops: float = 2e9
+    """A step of Newton's method cannot be stopped. Up to these sizes, it takes under a second."""
+
     branching_growth: float = 0.05
     """Branching is expected to take exp(this * variables * log(gap / budget)) pairs of nodes."""
 

@@ -86,12 +86,16 @@ class Portfolio:
 
     def _due(self, bids: list[tuple[Bid, Method]], notes: Notes) -> set[str | None]:
         """A branch cannot be undone, so each likely method has a turn before the first. A half seeks
-        a bound of its own, from the method that proved the last one and from the cheapest."""
+        a bound of its own, from the method that proved the last one and from the cheapest,
+        unless that would be more than all the work that the half has had."""
         due: set[str | None] = {
             bid.name for bid, method in bids if not method.turns and bid.hope >= PARAMETERS.likely
         }
         if notes.tried is not None:
-            bounding = [bid for bid, method in bids if method.is_exact_on_small_boxes]
-            cheapest = min(bounding, key=self.scheduler.cost).name if bounding else None
-            due |= {notes.holder, cheapest} - notes.tried
+            exact = {method.name for method in self.methods if method.is_exact_on_small_boxes}
+            bounding = [bid for bid, _ in bids if bid.name in exact]
+            cheapest = min(bounding, key=self.scheduler.cost, default=None)
+            if cheapest and (not exact & notes.tried or self.scheduler.cost(cheapest) < notes.work):
+                due |= {cheapest.name} - notes.tried
+            due |= {notes.holder} - notes.tried
         return due

@@ -61,7 +61,7 @@ def test_every_iterate_proves_true_bounds_even_when_it_is_spoilt(seed):
             proof = solver.prove()
             joint = [proof.joint_label_bounds(spend) for spend in (1e-3, 0.1, 3.0)]
             assert_true(problem, proof.bound, proof.label_bounds(), *joint)
-            solver.adjust()
+            solver.adjust(0.0)
             if stage == 6:
                 solver.matrices = solver.matrices * random.uniform(0.5, 1.5, solver.matrices.shape)
             solver.ascend(Stop())

@@ -13,9 +13,10 @@ from bethe_opt import Energy, Start, Stop
 from bethe_opt.base.arrays import owners
 from bethe_opt.energy.restrict import restrict
 from bethe_opt_backends.sdp import Sdp, definite, squares
-from bethe_opt_backends.sdp.bound import Proof, settle
+from bethe_opt_backends.sdp.bound import Proof
 from bethe_opt_backends.sdp.definite import Symmetric
 from bethe_opt_backends.sdp.layout import lay_out, message_labels
+from bethe_opt_backends.sdp.pairs import settle
 from bethe_opt_backends.sdp.triangles import Triangles
 from bethe_opt_check import definite as checker
 from bethe_opt_check.container import Rejected

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
@@ -125,6 +126,30 @@ def least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.extract_element(x, ir.IntType(32)(0))
 
 
+@_instruction(lambda x: x.dtype, _Vector)
+def total(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """total(x) is the sum of the lanes."""
+    x = values[0]
+    for step in (4, 2, 1):
+        x = builder.fadd(_shuffled(builder, x, [k ^ step for k in range(LANES)]), x)
+    return builder.extract_element(x, ir.IntType(32)(0))
+
+
+@_instruction(lambda x, y: types.boolean, _Vector, _Vector)
+def any_within(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """any_within(x, y) is whether x <= y in some lane."""
+    mask = builder.bitcast(builder.fcmp_ordered("<=", *values), ir.IntType(LANES))
+    return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+
+@_instruction(lambda x: x, _Vector)
+def root(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """root(x) is the square root in each lane."""
+    vector, name = values[0].type, f"llvm.sqrt.v{LANES}f{signature.args[0].dtype.bitwidth}"
+    kind = ir.FunctionType(vector, [vector])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
 @_instruction(lambda x: x, _Vector)
 def size_of(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """size_of(x) is |x| in each lane."""
@@ -132,7 +157,13 @@ def size_of(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", x, minus), x, minus)
 
 
-for _name, _code in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
+_ARITHMETIC = {
+    operator.add: "fadd",
+    operator.sub: "fsub",
+    operator.mul: "fmul",
+    operator.truediv: "fdiv",
+}
+for _name, _code in _ARITHMETIC.items():
     _instruction(_same, _Vector, _Vector, name=_name)(
         lambda context, builder, signature, values, code=_code: getattr(builder, code)(*values)
     )

@@ -3,83 +3,16 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from bethe_opt.base.arrays import Floats, Ints, owners
-from bethe_opt.base.kernels import kernel
-from bethe_opt.base.rounding import UNIT, add
-from bethe_opt_backends.mplp.lanes import LANES, Reals
+from bethe_opt.base.rounding import UNIT
 from bethe_opt_backends.sdp.definite import Symmetric, least_eigenvalue, shortfall
-from bethe_opt_backends.sdp.layout import LARGEST, Layout
+from bethe_opt_backends.sdp.pairs import Settled
 from bethe_opt_backends.sdp.squares import above, rises, sum_below
 
 _TRIES = 4
-
-
-class Settled(NamedTuple):
-    """The pairs' terms, once the messages are in them and the matrix is out."""
-
-    floor: float
-    """At most the sum of their minima."""
-    kept: Floats
-    """At most each label's cost, less the messages that it sends."""
-    shared: Floats
-    """At most what holding the label adds to the minima of its pairs."""
-
-
-@kernel
-def settle(
-    layout: Layout, messages: Floats, across: Floats, features: Floats, slack: Reals
-) -> Settled:
-    """Also fills `slack` for the sweeps."""
-    start, pairs = layout.label_start, layout.pairs
-    kept, sizes, shared = layout.unary.copy(), np.abs(layout.unary), np.zeros(start[-1])
-    widest = 0
-    for i in range(len(start) - 1):
-        widest = max(widest, start[i + 1] - start[i])
-    terms, by_row, by_column = np.empty(widest * widest), np.empty(widest), np.empty(widest)
-    total = lost = size = 0.0
-    for p in range(len(pairs)):
-        i, j = pairs[p, 0], pairs[p, 1]
-        rows, columns = start[i + 1] - start[i], start[j + 1] - start[j]
-        mine = messages[layout.message_start[2 * p] : layout.message_start[2 * p + 1]]
-        theirs = messages[layout.message_start[2 * p + 1] : layout.message_start[2 * p + 2]]
-        table, y = layout.tables[layout.table_start[p] :], features[start[j] :]
-        for b in range(columns):
-            by_column[b] = math.inf
-        floor = math.inf
-        for a in range(rows):
-            turned, low = 2 * across[p] * features[start[i] + a], math.inf
-            for b in range(columns):
-                k = np.uint64(a * columns + b)
-                product = turned * y[b]
-                error = abs(table[k]) + abs(mine[a]) + abs(theirs[b]) + abs(product)
-                terms[k] = term = table[k] + mine[a] + theirs[b] - product - 8 * UNIT * error
-                low = term if term < low else low
-                by_column[b] = term if term < by_column[b] else by_column[b]
-            by_row[a], floor = low, min(floor, low)
-        for at, sent, least in ((start[i], mine, by_row), (start[j], theirs, by_column)):
-            for a in range(len(sent)):
-                kept[at + a] -= sent[a]
-                sizes[at + a] += abs(kept[at + a])
-                shared[at + a] += least[a] - floor
-        first, second = layout.block[2 * p], layout.block[2 * p + 1]
-        for a in range(rows):
-            for b in range(columns):
-                term = terms[np.uint64(a * columns + b)] - floor
-                term = term if term < LARGEST else LARGEST
-                slack[np.uint64(first + (a & -LANES) * columns + b * LANES + (a & LANES - 1))] = (
-                    term
-                )
-                slack[np.uint64(second + (b & -LANES) * rows + a * LANES + (b & LANES - 1))] = term
-        total, lost = add(total, lost, floor)
-        size += abs(floor)
-    for label in range(len(kept)):
-        kept[label] -= 2 * UNIT * sizes[label]
-        shared[label] *= 1 - 4 * UNIT * len(start)
-    return Settled(total + lost - 4 * UNIT * size, kept, shared)
 
 
 @dataclass(frozen=True, eq=False)

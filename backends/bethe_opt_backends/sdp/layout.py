@@ -13,6 +13,9 @@ from bethe_opt_backends.mplp.lanes import LANES
 LARGEST = 1e30
 """What is held in float32 is cut down to this size."""
 
+rough_kernel = kernel(fastmath=True, forceinline=True, _nrt=False, no_cpython_wrapper=True)
+"""For the search's inner loops, which allocate nothing and prove nothing."""
+
 
 class Layout(NamedTuple):
     """End 2 p + s is `pairs[p, s]`. Messages are packed end by end, as a Dual has them."""

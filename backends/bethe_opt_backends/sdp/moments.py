@@ -6,17 +6,28 @@ constant's vector is the first axis. This is Burer and Monteiro's form.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats
+from bethe_opt.base.arrays import Floats, Ints
 from bethe_opt.base.kernels import kernel
-from bethe_opt_backends.sdp.layout import Layout
+from bethe_opt_backends.mplp.lanes import LANES, like, load, spread, store, total
+from bethe_opt_backends.sdp.layout import Layout, rough_kernel
 
 _PASSES, _OVERSHOOT = 4, 1.4
-_FAINT, _NOISE = 1e-3, 1e-4
-"""As shares of the mean variance: an axis that is dropped, and what the new ones start with."""
+_FAINT, _NOISE = 1e-3, 2e-2
+"""As shares of the mean variance: an axis that is not in use, and the noise that those get."""
 _MOST_AXES = 128
+
+
+class Arcs(NamedTuple):
+    """The pairs' entries, in the order in which the variables read them."""
+
+    start: Ints
+    other: Ints
+    wanted: Floats
+    weights: Floats
 
 
 def renewed(vectors: Floats, random: np.random.Generator) -> Floats:
@@ -24,19 +35,23 @@ def renewed(vectors: Floats, random: np.random.Generator) -> Floats:
     spread = vectors[:, 1:]
     variance, (values, axes) = np.square(spread).sum(axis=1), np.linalg.eigh(spread.T @ spread)
     used = min(int((values > _FAINT * values.mean()).sum()), _MOST_AXES)
-    rank = 8 * math.ceil((1.25 * used + 3) / 8)
+    rank = LANES * math.ceil((1.25 * used + 3) / LANES)
     new = random.standard_normal((len(spread), rank))
     new *= np.sqrt(_NOISE * (variance + variance.mean()) / rank)[:, None]
-    new[:, 0], new[:, 1 : used + 1] = vectors[:, 0], spread @ axes[:, len(values) - used :]
+    # Faint axes are kept too, as one that the matrix calls for may need several stages to grow.
+    kept = min(len(values), rank - 1)
+    new[:, 0], new[:, 1 : used + 1] = vectors[:, 0], 0.0
+    new[:, 1 : kept + 1] += spread @ axes[:, ::-1][:, :kept]
     return new
 
 
-@kernel(fastmath=True)
-def _dot(vectors: Floats, i: int, j: int) -> float:
-    total = 0.0
-    for d in range(vectors.shape[1]):
-        total += vectors[i, d] * vectors[j, d]
-    return total
+@rough_kernel
+def _dot(left: Floats, i: int, right: Floats, j: int) -> float:
+    """The product of two rows. Every rank is a multiple of LANES."""
+    rank, products = left.shape[1], like(left, 0.0)
+    for d in range(0, rank, LANES):
+        products = products + load(left, i * rank + d) * load(right, j * rank + d)
+    return float(total(products))
 
 
 @kernel
@@ -44,57 +59,58 @@ def moments_of(layout: Layout, vectors: Floats) -> Floats:
     n, m = len(vectors), len(layout.pairs)
     moments = np.empty(m + 2 * n)
     for p in range(m):
-        moments[p] = _dot(vectors, layout.pairs[p, 0], layout.pairs[p, 1])
+        moments[p] = _dot(vectors, layout.pairs[p, 0], vectors, layout.pairs[p, 1])
     for i in range(n):
-        moments[m + i], moments[m + n + i] = _dot(vectors, i, i), vectors[i, 0]
+        moments[m + i], moments[m + n + i] = _dot(vectors, i, vectors, i), vectors[i, 0]
     return moments
 
 
-@kernel(fastmath=True)
+@kernel
 def approach(layout: Layout, vectors: Floats, wanted: Floats, weights: Floats) -> None:
     """Lower the weighted squares of the moments less those wanted, one vector at a time.
 
     At the least of that, the weighted differences are a semidefinite matrix, if the rank suffices.
     """
-    n, rank = vectors.shape
-    pairs, m = layout.pairs, len(layout.pairs)
-    slope, way = np.empty(rank), np.empty(rank)
+    n, m, around = len(vectors), len(layout.pairs), layout.ends >> 1
+    others, scratch = layout.pairs.ravel()[layout.ends ^ 1], np.empty((2, vectors.shape[1]))
+    arcs = Arcs(layout.end_start, others, wanted[around], weights[around])
     for _ in range(_PASSES):
-        for i in range(n):
-            first, last, weight = layout.end_start[i], layout.end_start[i + 1], weights[m + i]
-            own = weight * (_dot(vectors, i, i) - wanted[m + i])
-            for d in range(rank):
-                slope[d], way[d] = own * vectors[i, d], 2 * weight * vectors[i, d] ** 2
-            slope[0] += weights[m + n + i] * (vectors[i, 0] - wanted[m + n + i])
-            way[0] += weights[m + n + i]
-            for k in range(first, last):
-                p = layout.ends[k] >> 1
-                j = pairs[p, 0] + pairs[p, 1] - i
-                entry = weights[p] * (_dot(vectors, i, j) - wanted[p])
-                for d in range(rank):
-                    slope[d] += entry * vectors[j, d]
-                    way[d] += weights[p] * vectors[j, d] ** 2
-            square = 0.0
-            for d in range(rank):
-                square += slope[d] ** 2
-            # The sum is a quartic, and the cube root allows for its last term.
-            firm = max(own, 0.0) + np.cbrt(weight * square) + 1e-100
-            # Axes differ widely in how much the sum bends along them, so each has its own scale.
-            gain = bend = along = 0.0
-            for d in range(rank):
-                way[d] = slope[d] / (way[d] + firm)
-                gain, bend = gain + way[d] * slope[d], bend + firm * way[d] ** 2
-                along += way[d] * vectors[i, d]
-            bend += 2 * weight * along**2 + weights[m + n + i] * way[0] ** 2
-            for k in range(first, last):
-                p = layout.ends[k] >> 1
-                j, along = pairs[p, 0] + pairs[p, 1] - i, 0.0
-                for d in range(rank):
-                    along += way[d] * vectors[j, d]
-                bend += weights[p] * along**2
-            for d in range(rank if bend > 0 else 0):
-                vectors[i, d] -= _OVERSHOOT * gain / bend * way[d]
+        _descend(arcs, vectors, wanted[m:], weights[m:], scratch)
         _turn(vectors, wanted[m + n :], weights[m + n :])
+
+
+@rough_kernel
+def _descend(arcs: Arcs, vectors: Floats, wanted: Floats, weights: Floats, scratch: Floats) -> None:
+    """`wanted` and `weights` are those of the diagonal and the last row."""
+    (n, rank), slope, way = vectors.shape, scratch[0], scratch[1]
+    for i in range(n):
+        first, last, weight = np.uint64(arcs.start[i]), np.uint64(arcs.start[i + 1]), weights[i]
+        own = weight * (_dot(vectors, i, vectors, i) - wanted[i])
+        for d in range(0, rank, LANES):
+            x = load(vectors, i * rank + d)
+            store(slope, d, like(way, own) * x)
+            store(way, d, like(way, 2 * weight) * x * x)
+        for k in range(first, last):
+            j = arcs.other[k]
+            entry = like(way, arcs.weights[k] * (_dot(vectors, i, vectors, j) - arcs.wanted[k]))
+            for d in range(0, rank, LANES):
+                y = load(vectors, j * rank + d)
+                store(slope, d, load(slope, d) + entry * y)
+                store(way, d, load(way, d) + spread(arcs.weights, k) * y * y)
+        slope[0] += weights[n + i] * (vectors[i, 0] - wanted[n + i])
+        way[0] += weights[n + i]
+        # The sum is a quartic, and the cube root allows for its last term.
+        firm = max(own, 0.0) + (weight * _dot(scratch, 0, scratch, 0)) ** (1 / 3) + 1e-100
+        # Axes differ widely in how much the sum bends along them, so each has its own scale.
+        for d in range(0, rank, LANES):
+            store(way, d, load(slope, d) / (load(way, d) + like(way, firm)))
+        bend = firm * _dot(scratch, 1, scratch, 1) + weights[n + i] * way[0] ** 2
+        bend += 2 * weight * _dot(scratch, 1, vectors, i) ** 2
+        for k in range(first, last):
+            bend += arcs.weights[k] * _dot(scratch, 1, vectors, arcs.other[k]) ** 2
+        step = like(way, _OVERSHOOT * _dot(scratch, 0, scratch, 1) / bend if bend > 0 else 0.0)
+        for d in range(0, rank, LANES):
+            store(vectors, i * rank + d, load(vectors, i * rank + d) - step * load(way, d))
 
 
 @kernel(fastmath=True)

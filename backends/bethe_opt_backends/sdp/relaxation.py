@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,31 +11,48 @@ from bethe_opt.base.stop import Stop
 from bethe_opt.energy.backend import Start
 from bethe_opt.energy.energy import Energy
 from bethe_opt_backends.mplp.lanes import LANES
-from bethe_opt_backends.sdp.bound import Proof, Settled, settle
+from bethe_opt_backends.sdp.bound import Proof
 from bethe_opt_backends.sdp.definite import Symmetric
 from bethe_opt_backends.sdp.layout import fit_products, lay_out, message_labels, positions_of
 from bethe_opt_backends.sdp.moments import approach, moments_of, renewed
-from bethe_opt_backends.sdp.sweep import Work, sweep
+from bethe_opt_backends.sdp.pairs import Settled, settle
+from bethe_opt_backends.sdp.sweep import Tether, Work, sweep
 
-_STEPS = 12
-"""Steps of ADMM between proofs."""
+_SCAN = 3
+"""One step in so many looks at whole tables."""
 _FIRST_RANK = 24
-_PULL, _LAST_PULL, _OVERSHOOT = 2.8, 10.0, 1.6
-_MARGIN = 0.05
+_COLD_PULL, _WARM_PULL = 1.5, 2.6
+"""More pull moves the moments faster, but they overshoot if the messages have far to go."""
+_LAST_PULL, _OVERSHOOT = 6.0, 1.6
+_MARGIN = 0.08
 """What it may cost to keep the matrix clear of singular, for each variable and unit of temperature."""
-_REHEATING, _WARMEST = 4.0, 1.2
+_REHEATING, _WARMEST = 4.0, 0.8
 """A call starts this much warmer than the last one ended, but at most this share of the gap for each
 variable. More heat would undo the start."""
-_LAG = 3.0
-"""ADMM lags if the bound loses this many times what the temperature accounts for."""
-_HASTY, _THOROUGH = (0.55, 1e3), (0.8, 1e4)
-"""With a cutoff and without: the rate of cooling, and how many times a sweep's gain is taken to be
-left. The sweeps' steps shrink with the temperature, so cooling too fast freezes the matrix."""
+_LOST = 100.0
+"""The steps have overshot if the bound loses this many times what the temperature accounts for."""
 _LEAST_VARIANCE = 0.015
 """The pull takes a variance as at least this share of the squared span. A step cannot see the far
 labels, and with less pull it would overshoot them."""
 _NARROW = 1e-6
 """A variable whose positions span less has no feature."""
+
+
+class Pace(NamedTuple):
+    steps: int
+    """Those of ADMM between proofs."""
+    cooling: float
+    """The sweeps' steps shrink with the temperature, so cooling too fast freezes the matrix."""
+    least: float
+    """Cooling ends at this share of the gap for each variable."""
+    patience: float
+    """How many times a sweep's gain is taken to be left."""
+    lag: float
+    """ADMM lags if the bound loses this many times what the temperature accounts for."""
+
+
+_HASTY, _THOROUGH = Pace(6, 0.6, 0.25, 1e3, 20.0), Pace(12, 0.8, 0.0, 1e4, 3.0)
+"""With a cutoff, and without."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,16 +102,17 @@ class Relaxation:
         slopes, strengths = fit_products(layout, self.features, self.messages)
         self.scale = scale = 2 * strengths.sum() / n or float(np.ptp(energy.unary_costs)) or 1.0
         self.warmth = _warmth(layout.pairs, strengths / scale, n)
-        self.cooling, self.patience = _HASTY if start.cutoff < math.inf else _THOROUGH
+        self.pace = _HASTY if start.cutoff < math.inf else _THOROUGH
         self.random = np.random.default_rng(0)
         self.coldest = 1e-9 * scale
-        old, self.stiffness = start.state, _PULL
+        old, self.stiffness = start.state, _COLD_PULL
         if (
             isinstance(old, State)
             and len(old.centre) == n
             and np.array_equal(old.pairs, layout.pairs)
         ):
             self._inherit(old)
+            self.stiffness = _WARM_PULL
             self.temperature = min(max(_REHEATING * old.temperature, self.coldest), scale)
             self._recentre(np.clip(self.centre, low, np.where(self.moving, high, low)))
         else:
@@ -108,7 +127,9 @@ class Relaxation:
         self.pull, self.unrest = self._pull(), 0.0
         self.calm: State | None = None
         """The state in which it last cooled."""
-        self.work = _STEPS * (3 * len(layout.tables) + 500 * len(layout.pairs) + 1000 * n + 1e5)
+        self.work = self.pace.steps * (
+            3 * len(layout.tables) + 500 * len(layout.pairs) + 1000 * n + 1e5
+        )
 
     @property
     def features(self) -> Floats:
@@ -177,25 +198,22 @@ class Relaxation:
 
     def ascend(self, stop: Stop) -> None:
         layout, features, self.beliefs = self.layout, self.features, self.beliefs.copy()
-        widths = np.diff(layout.row)
-        widest = int(np.diff(layout.label_start).max()) + LANES
-        room = max(int(np.bincount(layout.pairs.ravel(), widths, 1).max()), LANES * widest)
-        moves = np.zeros(layout.row[-1], np.float32)
+        moves, m = np.zeros(layout.row[-1], np.float32), len(layout.pairs)
         work = Work(
-            self.slack, moves, np.zeros((2, len(layout.pairs))), self.settled.kept, features,
-            features.astype(np.float32), self.warmth, self.beliefs,
-            tuple(np.zeros((6, room), np.float32)), np.zeros(widest),
+            self.slack, moves, np.empty((len(moves) // LANES, 2), np.int64), self.matrices[0],
+            np.zeros(m), self.settled.kept, features, features.astype(np.float32),
+            self.temperature * self.warmth, self.beliefs,
         )  # fmt: skip
         self.pull = pull = self._pull()
-        last = _LAST_PULL * self.stiffness / np.sqrt(self.scale)
+        last = _LAST_PULL / np.sqrt(self.scale)
         pulls = np.concatenate((pull[layout.pairs].prod(axis=1), pull**2, last * pull))
         vectors = renewed(self.vectors, self.random) * self.moving[:, None]
         (matrix, definite), moments = self.matrices.copy(), moments_of(layout, vectors)
         clear = np.zeros(len(matrix))
         self._square(clear).diagonal[:] = self.margin / pull
-        for _ in range(_STEPS):
-            target = definite + clear + moments / pulls
-            self.unrest = sweep(layout, work, matrix, target, pulls, self.temperature)
+        for step in range(self.pace.steps):
+            tether = Tether(matrix, definite + clear + moments / pulls, pulls)
+            self.unrest = sweep(layout, work, tether, step % _SCAN == 0, 0, len(pull))
             wanted = moments - pulls * (definite + _OVERSHOOT * (matrix - clear - definite))
             approach(layout, vectors, wanted, 1 / pulls)
             moments = moments_of(layout, vectors)
@@ -230,19 +248,20 @@ class Relaxation:
         warmest = max(_WARMEST * gap / len(self.centre), self.coldest)
         self.temperature = min(self.temperature, warmest)
 
-    def adjust(self) -> float:
+    def adjust(self, gap: float) -> float:
         """Cool, unless ADMM is lagging. Returns about how much higher the bound could go."""
         proof, thermal = self.proof, len(self.centre) * self.temperature
         left = float(self.beliefs @ (proof.slack + self.settled.shared / 2)) + 0.5 * thermal
         moments, matrix = self._square(moments_of(self.layout, self.vectors)), proof.matrix
         left += float(2 * moments.across @ matrix.across + moments.diagonal @ matrix.diagonal)
-        left += self.patience * self.unrest
-        if left < _LAG * thermal:
+        left += self.pace.patience * self.unrest
+        coldest = max(self.pace.least * gap / len(self.centre), self.coldest)
+        if left < self.pace.lag * thermal:
             self.calm, self.temperature = (
                 self.state,
-                max(self.cooling * self.temperature, self.coldest),
+                max(self.pace.cooling * self.temperature, coldest),
             )
-        elif not left < 10 * _LAG * thermal:
+        elif not left < _LOST * thermal:
             self._retreat(left / len(self.centre))
         return left if left < math.inf else math.inf
 
@@ -251,10 +270,16 @@ class Relaxation:
         if calm := self.calm:
             self.centre, self.messages, self.matrices = calm.centre, calm.messages, calm.matrices
             self.vectors = calm.vectors
-            self.temperature, self.stiffness, self.calm = calm.temperature, 2 * calm.stiffness, None
+            self.temperature, self.stiffness, self.calm = (
+                calm.temperature,
+                0.6 * calm.stiffness,
+                None,
+            )
             self._settle()
         else:
-            warmer = max(self.temperature / self.cooling, (self.temperature * lost / 30) ** 0.5)
+            warmer = max(
+                self.temperature / self.pace.cooling, (self.temperature * lost / 30) ** 0.5
+            )
             self.temperature = min(warmer, self.scale)
 
     def _settle(self) -> None:
@@ -273,9 +298,10 @@ class Relaxation:
 
 
 def _warmth(pairs: Ints, strengths: Floats, n: int) -> Floats:
-    """The shares of the temperature. Those round a typical variable sum to about 1."""
-    shares = np.sqrt(strengths + 1e-4)
+    """The shares of the temperature. Those round a typical variable sum to about 1, and a variable
+    has a little more than all its pairs together."""
+    shares = (strengths + 1e-4) ** 0.75
     around = np.bincount(pairs.ravel(), np.repeat(shares, 2), n)
     typical = around.mean() or 1.0
-    warmth: Floats = np.concatenate((shares, 0.2 * around + 0.02 * typical)) / typical
+    warmth: Floats = np.concatenate((shares, 1.1 * around + 0.02 * typical)) / typical
     return warmth

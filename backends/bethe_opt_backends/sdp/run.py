@@ -57,7 +57,7 @@ class Run:
 
     def _climb(self, relaxation: Relaxation | Triangles) -> None:
         start, stop, hasty = self.start, self.stop, self.start.cutoff < math.inf
-        self._prove(relaxation)
+        first = self._prove(relaxation)
         effort, stage, idle, mark = start.effort, 0, 0, -math.inf
         patience = _PATIENCE * (1 if hasty else 5)
         if isinstance(relaxation, Triangles):  # Its first proof is a good one, and may be enough.
@@ -76,7 +76,9 @@ class Run:
             stage += 1
             enough = max(self.gap / 4, (_HASTY if hasty else _THOROUGH) * (self._room() - self.gap))
             idle, mark = (0, hope) if hope > mark + enough / 4 else (idle + 1, mark)
-            left = min(relaxation.adjust(), self.value - self.hope)
+            if hope < first - enough:  # The moments are still on their way from the start's.
+                idle = 0
+            left = min(relaxation.adjust(self._room()), self.value - self.hope)
             if left < enough or idle > patience:
                 break
         self._round(relaxation)

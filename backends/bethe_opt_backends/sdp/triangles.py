@@ -186,7 +186,7 @@ class Triangles:
         self.history.append(proof.bound)
         return proof
 
-    def adjust(self) -> float:
+    def adjust(self, gap: float) -> float:
         """About how much higher the bound could go, from how fast it has been rising."""
         if len(self.history) < 4:
             return np.inf

@@ -20,9 +20,6 @@ from bethe_opt.model.cholesky import Envelope, plan_factor
 from bethe_opt.model.classes import ModelClass, classify
 from bethe_opt.proof.subproblem import Node, Subproblem
 
-_MOST_FACTORED_EDGES = 200_000
-"""A step of Newton's method cannot be stopped, and takes about a fifth of a second on so many."""
-
 
 class Hint(NamedTuple):
     """Where a method would branch."""
@@ -142,7 +139,7 @@ class Task:
 
     def can_factor(self, flops: float) -> bool:
         """Whether a Cholesky factor takes no more than this, and fits in memory."""
-        if len(self.network.edges) > _MOST_FACTORED_EDGES:
+        if len(self.network.edges) > PARAMETERS.factored_edges:
             return False
         return self.envelope.work <= flops and self.envelope.bytes <= self.memory / 4
 

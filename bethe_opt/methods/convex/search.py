@@ -15,9 +15,6 @@ from bethe_opt.methods.convex.step import ConvexStep, Curvature
 from bethe_opt.model.bethe import value
 from bethe_opt.model.cholesky import Envelope
 
-_LARGEST_FACTOR = 5e8
-"""In flops. The search for the matrix takes a few factors, and cannot be stopped."""
-
 
 class Convex(Method):
     name = ConvexStep.name
@@ -26,7 +23,7 @@ class Convex(Method):
     fade = 0.8
 
     def applies(self) -> bool:
-        return self.task.can_factor(_LARGEST_FACTOR)
+        return self.task.can_factor(PARAMETERS.factored_flops)
 
     def cost(self, notes: Notes) -> float | None:
         return 1e5 + 20 * step_work(self.network, self.task.envelope)

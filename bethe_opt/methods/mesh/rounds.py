@@ -23,6 +23,8 @@ from bethe_opt.methods.common.view import NodeView
 
 _FIRST_ANGLE, _LAST_ANGLE = 1.001 * math.pi / 8, 1e-6
 """The widest cell of a first round, and the narrowest of a tangent mesh."""
+FIRST_LABELS = 12
+"""The most labels that a first round aims at, in the mean."""
 _AHEAD = 4.0
 """Round the best point, a round aims at penalties this many times below the present gap."""
 _PRECISION = 25.0
@@ -44,7 +46,11 @@ def chord_round(
     cells = last.cells.within(box) if last else whole_cells(box, free)
     aim = max(view.budget, view.gap / _AHEAD)
     widest = np.full(len(cells.low), math.inf if last else _FIRST_ANGLE)
-    cells = _graded(view, cells, widest, view.point, aim)
+    graded = _graded(view, cells, widest, view.point, aim)
+    # Another method may have made the gap small. A coarse mesh then shows cheaply if this one can.
+    while not last and len(graded.low) > FIRST_LABELS * free and aim < free:
+        graded = _graded(view, cells, widest, view.point, aim := _AHEAD * aim)
+    cells = graded
 
     solver.admit(shape_of(network, np.bincount(cells.variable) + 1))
     relaxation = chord_relaxation(view.domain, cells, view.stop)

@@ -14,6 +14,7 @@ from bethe_opt.methods.common.task import Notes
 from bethe_opt.methods.common.termination import Termination
 from bethe_opt.methods.common.turn import Turn
 from bethe_opt.methods.mesh.rounds import (
+    FIRST_LABELS,
     chord_round,
     sufficient_round,
     tangent_round,
@@ -22,10 +23,10 @@ from bethe_opt.methods.mesh.rounds import (
 
 _FINE = 48
 """With more labels to a variable, a tangent mesh gives way to branching unless it halves the gap."""
-_FIRST_LABELS = 12
-"""About how many labels a first mesh gives a variable."""
-_STALLED = 0.995
+_STALLED = 0.97
 """A round that leaves this share of its own last gap has stalled, unless a finer mesh would help."""
+_TRAILING = 0.6
+"""A backend whose own gap is twice the node's must cut it to this share in a round, or rest."""
 _NO_BOUND: Termination = "stalled", "the backend proves no bound; use one that does, or auto"
 _UNSOLVED: Termination = (
     "stalled",
@@ -50,7 +51,7 @@ class ChordMesh(Method):
         return not (self.plan.sufficient_mesh or self.plan.names("sdp"))
 
     def describe(self) -> str:
-        shape = shape_of(self.network, np.full(self.network.free, _FIRST_LABELS))
+        shape = shape_of(self.network, np.full(self.network.free, FIRST_LABELS))
         backend = self.plan.backend_for(shape)[0]
         return f"{self.plan.mesh_name} mesh on {backend}"
 
@@ -72,7 +73,7 @@ class ChordMesh(Method):
         """A cut's work goes by the tables, and dual ascent's by their triangles."""
         last: Round | None = notes.states.get(self.name)
         free, edges = self.network.free, self.task.arcs / 2
-        labels = 1 + growth * len(last.cells.low) / free if last else _FIRST_LABELS
+        labels = 1 + growth * len(last.cells.low) / free if last else FIRST_LABELS
         per_entry = 150 if is_cut else 200 + 15 * labels * max(2.0, edges / free)
         return 1e6 + per_entry * edges * labels**2
 
@@ -84,12 +85,16 @@ class ChordMesh(Method):
             return likely_if(not (task.is_stiff or self.plan.persistency))
         # Triangles seldom close long cycles, so there it waits while the best bound is being raised.
         is_led = notes.holder not in (None, self.name) and not notes.is_resting(notes.holder, task)
-        return self._hope(not (task.is_stiff or (is_led and task.has_long_cycles)))
+        return self._hope(notes, not (task.is_stiff or (is_led and task.has_long_cycles)))
 
-    def _hope(self, suits: bool) -> float:
-        """A large dense network has so many triangles that one turn of dual ascent is very long."""
-        is_slow = self.task.is_dense and not (self.task.is_small or self.plan.backend)
-        return PARAMETERS.unlikely / 10 if is_slow else likely_if(suits)
+    def _hope(self, notes: Notes, suits: bool) -> float:
+        """A large dense network has so many triangles that one turn of dual ascent is very long.
+        Hope also falls as the method's own last bound falls behind the best."""
+        task, last = self.task, notes.states.get(self.name)
+        is_slow = task.is_dense and not (task.is_small or self.plan.backend)
+        behind = (task.value - last.bound) / max(task.gap, task.budget) if last else 1.0
+        hope = PARAMETERS.unlikely / 10 if is_slow else likely_if(suits)
+        return hope / behind**2 if 1 < behind < math.inf else hope
 
     def run(self, turn: Turn) -> None:
         task, view, last = self.task, turn.view, turn.state
@@ -103,7 +108,8 @@ class ChordMesh(Method):
         if done is None or turn.gap <= turn.budget or turn.stop():
             return
         before = last.bound if last else -math.inf
-        turn.approach(before, step.bound)
+        if step.bound > turn.node.bound - turn.gap:  # Further behind, a gain promises little.
+            turn.approach(before, step.bound)
         if step.cell_bounds is not None:
             turn.suggest(step.bound, *where_to_branch(view, step))
         gap = task.value - step.bound
@@ -113,6 +119,8 @@ class ChordMesh(Method):
             turn.give_up(_NO_BOUND)
         elif self._is_futile(done, gap, view.gap):
             turn.state = None
+            turn.rest()
+        elif last and done.unsolved > max(2 * turn.gap, _TRAILING * last.unsolved):
             turn.rest()
         elif not (is_coarse or gap < _STALLED * (view.value - before)):
             turn.rest()
@@ -156,7 +164,7 @@ class TangentMesh(ChordMesh):
         return self._work(notes, 1.5, False)
 
     def hope(self, notes: Notes) -> float:
-        return self._hope(self.task.is_stiff)
+        return self._hope(notes, self.task.is_stiff)
 
     def _round(self, turn: Turn, guide: Round | None) -> tuple[MeshStep, Round | None]:
         solver = turn.solver("mesh", None if self.plan.backend else "mplp")

@@ -19,7 +19,7 @@ from bethe_opt.methods.common.turn import Turn
 from bethe_opt.methods.common.view import NodeView
 from bethe_opt.model.network import Network
 
-_FIRST_CELLS, _MOST_LABELS = 12, 128
+_FIRST_CELLS, _FINE, _MOST_LABELS = 12, 32, 128
 _STEPS = 180
 """A round's effort, in steps of the backend. After that, branching pays better."""
 _MOST_EIGENVALUES = 1000
@@ -27,7 +27,7 @@ _SOLVED = 0.3
 """A mesh is as good as solved if its best labelling is within this share of the gap of its bound."""
 _STALLED = 0.95
 _SHARE, _SLACK = 0.25, 0.5
-"""A round aims at penalties of this share of the gap, plus this share of a cell's own slack."""
+"""A round aims at penalties of this share of the mesh's loss, plus this share of a cell's own slack."""
 
 
 class Semidefinite(Method):
@@ -84,11 +84,13 @@ class Semidefinite(Method):
         turn.offer(point_of(step))
         beliefs = getattr(step.solved.answer.state, "beliefs", None)
         penalty = 0.0 if beliefs is None else float(beliefs @ step.relaxation.grid.penalties)
-        # A finer mesh helps only where the penalties are the obstacle, and not the relaxation.
-        coarse = penalty > (task.value - step.bound) / 2
-        coarse = coarse and step.relaxation.grid.labels.mean() < _MOST_LABELS
+        penalty = max(penalty, task.value - step.solved.value)
+        # A finer mesh pays if the penalties are the obstacle, and not the relaxation. The finer it is
+        # already, the dearer it makes each branch, so the more of the gap they must be.
+        labels, gap = step.relaxation.grid.labels.mean(), task.value - step.bound
+        coarse = penalty > min(labels / _FINE, 1.0) * gap / 2 and labels < _MOST_LABELS
         view = turn.view if self.plan.persistency else turn.view._replace(cutoff=math.inf)
-        turn.state = _next_round(view, step, _SHARE if coarse else math.inf)
+        turn.state = _next_round(view, step, min(gap, 1.5 * penalty) if coarse else math.inf)
         turn.apply(step)
         if turn.state.refined:  # The next round should win back about three quarters of them.
             turn.approach(turn.node.bound, step.bound + 0.75 * penalty)
@@ -117,7 +119,7 @@ def _solve(view: NodeView, last: Round | None, solver: Solver) -> MeshStep:
     return solve_mesh(view, relaxation, view.budget / 8, start, solver)
 
 
-def _next_round(view: NodeView, step: MeshStep, share: float) -> Round:
+def _next_round(view: NodeView, step: MeshStep, loss: float) -> Round:
     """Drop the dead cells and split the loose ones. All variables can move at once along the matrix's
     soft modes, so only the slack that the matrix leaves can pay for a penalty."""
     cells, bounds, free = step.relaxation.cells, step.cell_bounds, view.network.free
@@ -129,7 +131,7 @@ def _next_round(view: NodeView, step: MeshStep, share: float) -> Round:
     room = 0.0 if slack is None else _SLACK * slack[step.relaxation.ends].min(axis=1)
     # A penalty goes by the square of a cell's span. If the mesh is all that is left, cut it in four.
     pieces = 4 if step.solved.value - step.solved.answer.lower_bound < _SOLVED * gap else 2
-    allowed = max(share * gap * 4 / pieces**2, view.budget / 3) / free + room
+    allowed = max(_SHARE * loss * 4 / pieces**2, view.budget / 3) / free + room
     excess = np.sqrt(step.relaxation.gaps / allowed)
     alive, parts = bounds <= view.cutoff, np.where(excess > 2, pieces, 2)
     widest = np.where(excess > 1, 1.52 / parts * spans(cells.low, cells.high), math.inf)
