@@ -29,7 +29,7 @@ class Flow(Backend):
     def solve(
         self, energy: Energy, *, gap: float, stop: Stop, start: Start | None = None
     ) -> Answer:
-        graph = cut_graph(energy, stop)
+        graph = cut_graph(energy, stop, self.threads)
         if graph is None:
             return Answer("unknown")
         flow, with_source, residual = maximum_flow(

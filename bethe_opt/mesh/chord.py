@@ -7,6 +7,7 @@ import numpy as np
 from bethe_opt.base.arrays import Bools, Floats, Ints, owners, starts
 from bethe_opt.base.kernels import kernel
 from bethe_opt.base.stop import Stop
+from bethe_opt.base.threads import in_strips
 from bethe_opt.base.work import charge
 from bethe_opt.mesh.cells import Cells, cells_between, ends_of, spans
 from bethe_opt.mesh.grid import Grid
@@ -53,15 +54,25 @@ def gap(network: Network, ends: Floats, i: int, a: float, b: float, one_sided: b
 
 
 def cell_gaps(
-    network: Network, box: Box, cells: Cells, stop: Stop, one_sided: Bools | None = None
+    network: Network,
+    box: Box,
+    cells: Cells,
+    stop: Stop,
+    one_sided: Bools | None = None,
+    threads: int = 1,
 ) -> Floats:
     """The gap of each cell."""
-    gaps, done, ends = np.zeros(len(cells.low)), 0, box_ends(*box)
-    one_sided = np.zeros(len(gaps), np.bool_) if one_sided is None else one_sided
-    charge(len(gaps) * (400 + 40 * len(network.neighbour) / network.size))
-    while done < len(gaps):
-        stop._check()
-        done = _fill_gaps(gaps, done, network, ends, cells, one_sided)
+    gaps, ends = np.zeros(len(cells.low)), box_ends(*box)
+    sided = np.zeros(len(gaps), np.bool_) if one_sided is None else one_sided
+    work = 400 + 40 * len(network.neighbour) / network.size
+    charge(len(gaps) * work)
+
+    def fill(done: int, last: int) -> None:
+        while done < last:
+            stop._check()
+            done = _fill_gaps(gaps[:last], done, network, ends, cells, sided)
+
+    in_strips(fill, starts(cells.low < cells.high), work, threads)
     return gaps
 
 

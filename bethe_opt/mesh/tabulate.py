@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats, Ints
+from bethe_opt.base.arrays import Floats, Ints, starts
 from bethe_opt.base.kernels import kernel
 from bethe_opt.base.rounding import add
 from bethe_opt.base.stop import Stop
+from bethe_opt.base.threads import in_strips
 from bethe_opt.base.work import charge
 from bethe_opt.energy.energy import Energy, Shape
 from bethe_opt.mesh.grid import Grid
@@ -23,20 +24,27 @@ def shape_of(network: Network, labels: Ints) -> Shape:
     return Shape(labels, network.edges[network.inner], submodular=network.is_attractive)
 
 
-def tabulate(network: Network, grid: Grid, stop: Stop, constant: float = 0.0) -> Energy:
+def tabulate(
+    network: Network, grid: Grid, stop: Stop, constant: float = 0.0, threads: int = 1
+) -> Energy:
     """F less the grid's penalties. Edges to fixed variables fold into the unary costs."""
     inner = network.inner
     edges, weights = network.edges[inner], network.weights[inner]
     unary, facts = unary_costs(network, grid.label_start, grid.points, grid.penalties)
     labels = grid.labels
-    tables = np.empty(labels[edges[:, 0]] @ labels[edges[:, 1]])
+    table_start = starts(labels[edges[:, 0]] * labels[edges[:, 1]])
+    tables = np.empty(table_start[-1])
     charge(1e5 + 25 * len(tables) + 150 * len(unary) + 50 * len(network.neighbour))
-    edge = row = filled = 0
-    while filled < len(tables):
-        stop._check()
-        edge, row, filled = _fill(
-            tables, edges, weights, grid.label_start, facts, edge, row, filled
-        )
+
+    def fill(edge: int, last: int) -> None:
+        strip, row, filled = tables[table_start[edge] : table_start[last]], 0, 0
+        while filled < len(strip):
+            stop._check()
+            edge, row, filled = _fill(
+                strip, edges, weights, grid.label_start, facts, edge, row, filled
+            )
+
+    in_strips(fill, table_start, 25, threads)
     return Energy._packed(grid.label_start, unary, edges, tables, constant, grid.positions)
 
 

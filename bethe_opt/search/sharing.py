@@ -41,7 +41,8 @@ class Sharing:
     def begin(self) -> SideVisit | None:
         """The turn of the best method that is not running, if that is better than branching."""
         busy = [side.method for side in self.running]
-        if self._is_ending or not (choice := self.host.choose(busy)):
+        is_full = any(method.fills_threads for method in busy)
+        if self._is_ending or is_full or not (choice := self.host.choose(busy)):
             return None
         self.running.append(SideVisit(self.host, *choice))
         return self.running[-1]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from bethe_opt import Stop
+from bethe_opt import Stop, generate
+from bethe_opt.base import threads
 from bethe_opt.energy.backend import Answer, Start
 from bethe_opt.energy.solved import Solved
 from bethe_opt.methods.common.cover import double_cover, top_of
@@ -15,6 +16,7 @@ from bethe_opt.model.bethe import value
 from bethe_opt.model.box import Box, first_box
 from bethe_opt.proof.fixing import subnetwork
 from bethe_opt.proof.step import Domain, Unsound
+from bethe_opt_backends.cuts.graph import cut_graph
 from tests.proof.cases import built, clique, optima_within_error, optimum, seeded
 from tests.proof.steps import holds, solver
 
@@ -164,3 +166,18 @@ def test_persistency_keeps_the_optimum_wherever_a_fixed_neighbour_really_is(coup
     box = closest_box(Domain(piece, box), optimum(piece))
     assert holds(box, best, 0.0)
     assert (box.high - box.low).max() < 1.2
+
+
+@pytest.mark.parametrize("count", [2, 7])
+def test_threads_build_the_same_corner_test_and_the_same_graph(count, monkeypatch):
+    monkeypatch.setattr(threads, "_LEAST_WORK", 1.0)
+    network = generate("denoising:size=5,W=3,noise=2")._network
+    domain = Domain(network, first_box(network))
+    cover = Cover(domain)
+    corner = np.where(np.arange(50) % 3, 0.0, cover.top(domain)).clip(max=cover.top(domain))
+    one, many = (CornerTest(cover, domain, corner, 0.1, 1e-6, Stop(), k).energy for k in (1, count))
+    assert np.array_equal(one.unary_costs, many.unary_costs)
+    assert np.array_equal(one.table_costs, many.table_costs)
+    alone, shared = cut_graph(one, Stop()), cut_graph(one, Stop(), count)
+    assert alone.room.any()
+    assert all(map(np.array_equal, vars(alone).values(), vars(shared).values()))

@@ -10,6 +10,7 @@ import pytest
 from benchmarks import families
 from bethe_opt import InputError, Stop, generate, solve
 from bethe_opt.base.work import metered
+from bethe_opt.methods.persistency.search import Persistency
 from bethe_opt.search import sharing
 from bethe_opt.search.portfolio import all_methods
 from bethe_opt.search.visit import Visit
@@ -67,6 +68,7 @@ def test_a_method_that_does_not_exist_is_named():
 )
 def test_methods_that_share_a_node_keep_the_optimum(spec, monkeypatch):
     monkeypatch.setattr(Visit, "is_long", lambda *_: True)
+    monkeypatch.setattr(Persistency, "fills_threads", False)
     most, begin = [0], sharing.Sharing.begin
     monkeypatch.setattr(
         sharing.Sharing, "begin", lambda self: (begin(self), most.append(len(self.running)))[0]
@@ -80,6 +82,21 @@ def test_methods_that_share_a_node_keep_the_optimum(spec, monkeypatch):
 
 def drawn(family, *arguments):
     return lambda: getattr(families, family)(np.random.default_rng(0), *arguments)
+
+
+def test_no_method_starts_beside_one_that_fills_the_threads(monkeypatch):
+    monkeypatch.setattr(Visit, "is_long", lambda *_: True)
+    running, begin = [], sharing.Sharing.begin
+
+    def watched(self):
+        side = begin(self)
+        running.append([other.method.name for other in self.running])
+        return side
+
+    monkeypatch.setattr(sharing.Sharing, "begin", watched)
+    solve(generate("denoising:size=12,W=4,noise=3"), eps=1e-6, threads=3)
+    assert ["persistency"] in running
+    assert not any("persistency" in names[:-1] for names in running)
 
 
 def work_to_certify(model, eps, without, most, monkeypatch):

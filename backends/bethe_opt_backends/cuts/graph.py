@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bethe_opt.base.arrays import Bools, Floats, Ints
+from bethe_opt.base.arrays import Bools, Floats, Ints, starts
 from bethe_opt.base.errors import InputError
 from bethe_opt.base.kernels import kernel
 from bethe_opt.base.stop import Stop
+from bethe_opt.base.threads import in_strips
 from bethe_opt.energy.energy import Energy, Shape
 from bethe_opt_backends.natives.max_flows import Nodes
 
@@ -72,7 +73,7 @@ def graph_size(shape: Shape) -> tuple[float, float]:
     return nodes, float(steps[shape.edges[:, 0]] @ steps[shape.edges[:, 1]]) + 2 * nodes
 
 
-def cut_graph(energy: Energy, stop: Stop) -> CutGraph | None:
+def cut_graph(energy: Energy, stop: Stop, threads: int = 1) -> CutGraph | None:
     """The graph of a submodular energy, or None if stopped."""
     arrays = (energy.label_start, energy.edges, energy.table_start, energy.table_costs)
     reach = _reach(energy.unary_costs, *arrays)
@@ -82,15 +83,27 @@ def cut_graph(energy: Energy, stop: Stop) -> CutGraph | None:
     unary = np.floor(energy.unary_costs * scale).astype(np.int64)
     nodes = energy.labels[energy.edges] - 1
     cells = nodes[:, 0] * nodes[:, 1]
-    room = np.empty(2 * cells.sum(), np.int64)
-    edge = count = lifts = 0
-    while edge < len(energy.edges):
-        if stop():
+    room_start = starts(2 * cells)
+    room = np.empty(room_start[-1], np.int64)
+
+    def add(edge: int, last: int) -> tuple[Ints, int] | None:
+        """What these edges add to the variables' costs, and the sum of their lifts."""
+        strip = energy.label_start, energy.edges[:last], *arrays[2:]
+        costs, count, lifts = np.zeros_like(unary), int(room_start[edge]), 0
+        while edge < last and lifts <= 2**56:
+            if stop():
+                return None
+            edge, count, lift = _add_tables(*strip, scale, edge, count, costs, room)
+            lifts += lift
+        return costs, lifts
+
+    lifts = 0
+    for added in in_strips(add, energy.table_start, 10, threads):
+        if added is None:
             return None
-        edge, count, lift = _add_tables(*arrays, scale, edge, count, unary, room)
-        lifts += lift
-        if lifts > 2**56:
-            raise InputError(NOT_SUBMODULAR)
+        unary, lifts = unary + added[0], lifts + added[1]
+    if lifts > 2**56:
+        raise InputError(NOT_SUBMODULAR)
     supply, climb = np.zeros((2, len(unary) - energy.n), np.int64)
     least = _add_variables(energy.label_start, unary, supply, climb)
     return CutGraph(

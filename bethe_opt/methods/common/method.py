@@ -40,6 +40,11 @@ class Method(ABC):
     def reason(self) -> str:
         """Why it ran, for the result's route."""
 
+    @property
+    def fills_threads(self) -> bool:
+        """Whether its own turn uses all the threads, so that no other method should start beside it."""
+        return False
+
     def applies(self) -> bool:
         """Whether its theorem holds for this subproblem, and its arrays fit in memory."""
         return True

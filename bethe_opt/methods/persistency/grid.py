@@ -16,7 +16,13 @@ from bethe_opt.model.variable import angle, from_angle
 
 
 def corner_grid(
-    cover: Network, corner: Floats, top: Floats, step: float, margin: float, stop: Stop
+    cover: Network,
+    corner: Floats,
+    top: Floats,
+    step: float,
+    margin: float,
+    stop: Stop,
+    threads: int = 1,
 ) -> Grid:
     """A mesh of [corner, top] whose energy is least at the corner only if F is, strictly.
 
@@ -26,7 +32,7 @@ def corner_grid(
     cells = _graded(corner, top, step)
     first = cells.low == corner[cells.variable]
     gaps = cell_gaps(
-        cover, Box(cover.with_fixed(corner), cover.with_fixed(top)), cells, stop, first
+        cover, Box(cover.with_fixed(corner), cover.with_fixed(top)), cells, stop, first, threads
     )
     grid, _ = chord_grid(cover.free, cells, gaps + margin)
     grid.penalties[grid.label_start[:-1]] = 0.0

@@ -10,6 +10,7 @@ from bethe_opt.energy.backend import Start
 from bethe_opt.mesh.grid import Grid
 from bethe_opt.mesh.tabulate import shape_of, tabulate
 from bethe_opt.methods.common.solver import Solver
+from bethe_opt.methods.persistency.step import CornerTest
 from bethe_opt.model.network import Network
 
 _WORTH_TRYING = 1e5
@@ -20,10 +21,11 @@ _FEW = 0.005
 
 
 def cheap_rival(
-    cover: Network, grid: Grid, changed: Bools | None, gap: float, solver: Solver
+    test: CornerTest, changed: Bools | None, solver: Solver
 ) -> tuple[Grid, Ints | None]:
     """Try the grid's two ends, and then a part of it. After a cut on the whole grid, that part is the
     surroundings of the variables whose corners have `changed`. Gives the whole grid if none fails."""
+    cover, grid = test.cover.network, test.grid
     if (entries := shape_of(cover, grid.labels).entries) < _WORTH_TRYING:
         return grid, None
     variable = owners(grid.label_start)
@@ -42,7 +44,8 @@ def cheap_rival(
         )
         part = Grid(start, grid.points[kept], *reach, grid.penalties[kept], slack=0.0)
         solver.admit(shape_of(cover, part.labels))
-        labels = solver(tabulate(cover, part, solver.stop), gap, Start()).answer.labels
+        energy = tabulate(cover, part, solver.stop, threads=test.threads)
+        labels = solver(energy, test.margin / 4, Start()).answer.labels
         if labels is not None and np.count_nonzero(labels) > ignored:
             return part, labels
     return grid, None

@@ -47,6 +47,11 @@ class Persistency(Method):
     def inherit(self, whole: Self) -> None:
         self._halvings = whole._halvings
 
+    @property
+    def fills_threads(self) -> bool:
+        """On an attractive network it does nearly all the work, so the threads serve it best."""
+        return self.task.attractive
+
     def _step(self, notes: Notes) -> float:
         first = _FIRST_STEP * (4 if self.task.is_small else 1)
         return max(min(first / 2**self._halvings, float(notes.spans.max()) / 12), 1e-6)
@@ -108,9 +113,11 @@ def shrink(turn: Turn, step: float, solver: Solver) -> Floats | None:
     for _ in range(_CUTS):
         if not (corner < top).any() or spans(corner, highest).sum() <= least_gain:
             break
-        test = CornerTest(cover, turn.node.domain, corner, step, margin, stop)
+        test = CornerTest(
+            cover, turn.node.domain, corner, step, margin, stop, turn.task.plan.threads
+        )
         changed = None if tested is None else spans(tested, corner) > step / 10
-        grid, labels = cheap_rival(cover.network, test.grid, changed, margin / 4, solver)
+        grid, labels = cheap_rival(test, changed, solver)
         if labels is None:
             tested = corner
             solver.admit(shape_of(cover.network, grid.labels))

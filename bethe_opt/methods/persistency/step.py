@@ -34,6 +34,7 @@ class CornerTest:
     """An angle that sets the mesh's scale."""
     margin: float
     stop: Stop
+    threads: int = 1
 
     @cached_property
     def top(self) -> Floats:
@@ -42,11 +43,13 @@ class CornerTest:
     @cached_property
     def grid(self) -> Grid:
         cover = self.cover.network
-        return corner_grid(cover, self.corner, self.top, self.step, self.margin, self.stop)
+        return corner_grid(
+            cover, self.corner, self.top, self.step, self.margin, self.stop, self.threads
+        )
 
     @cached_property
     def energy(self) -> Energy:
-        return tabulate(self.cover.network, self.grid, self.stop)
+        return tabulate(self.cover.network, self.grid, self.stop, threads=self.threads)
 
 
 @dataclass(frozen=True, eq=False)
