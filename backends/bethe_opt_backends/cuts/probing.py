@@ -186,7 +186,7 @@ def _note(residual: Residual, side: _Side, ball: Ints, flows: list[int]) -> None
                     arc = np.uint64(ends[end, BLOCK] + a * ends[end, ALONG] + b * ends[end, ACROSS])
                     sent += before[arc] - room[arc]
                 if sent:
-                    flows.extend((node_start[i] + a, j, sent))
+                    flows.extend((int(node_start[i] + a), int(j), sent))
 
 
 @kernel(_nrt=False)
