@@ -8,7 +8,7 @@ import pytest
 from bethe_opt import Energy, InputError, Start, Stop
 from bethe_opt_backends.cuts.graph import INFINITE, cut_graph
 from bethe_opt_backends.flow import Flow
-from tests.minimize.energies import all_energies, min_marginals
+from tests.minimize.energies import all_energies, grid, min_marginals, spin_glass
 
 
 @cache
@@ -60,3 +60,24 @@ def test_each_cut_is_just_below_its_labellings_energy(scale):
 def test_a_table_that_is_far_from_submodular_is_refused():
     with pytest.raises(InputError, match="submodular"):
         cut_graph(Energy([[0, 0]] * 2, [(0, 1)], [np.eye(2)]), Stop())
+
+
+def test_the_flow_meets_its_own_cut_where_arcs_are_used_both_ways():
+    for seed in range(4):
+        energy = spin_glass(grid(4, torus=True), seed, labels=4, field=3)
+        tables = [table * -np.sign(table[0, 0]) for table in map(energy.table, range(32))]
+        energy = Energy([energy.unary(i) for i in range(16)], energy.edges, tables)
+        answer = Flow().solve(energy, gap=0, stop=Stop())
+        assert 0 <= energy.evaluate(answer.labels) - answer.lower_bound < 1e-12
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_no_cost_overflows_and_a_table_that_is_lifted_is_charged(sign):
+    for own, shared in (1e9, 1), (1, 1e9), (1, 1):
+        table = sign * shared * np.array([[0, 0], [1, 1.0]]) + [[0, 0], [0, 1e-6]]
+        energy = Energy([[0, sign * own], [0, 0]], [(0, 1)], [table])
+        graph, exact = cut_graph(energy, Stop()), all_energies(energy)
+        assert graph.room.min() >= 0
+        for x in np.ndindex(2, 2):
+            bound = graph.bound(int(np.maximum(np.where(x, -graph.supply, graph.supply), 0).sum()))
+            assert exact[x] - graph.error - 1e-15 * (own + shared) <= bound <= exact[x]
