@@ -101,7 +101,8 @@ def threads(run: Run) -> Iterator[str]:
     ratios = []
     for name in _certified_in_the_atlas(run, least_seconds=1):
         model = model_of(name, run.seed)
-        one, two = (solve(model, eps=EPS, time_limit=LIMIT, threads=count) for count in (1, 2))
+        # The first run pays for fresh memory, so it would flatter the second.
+        _, two, one = (solve(model, eps=EPS, time_limit=LIMIT, threads=k) for k in (2, 2, 1))
         ratios.append(one.seconds / two.seconds)
         late = "" if one.status == two.status == "certified" else ", where a run met its limit"
         yield row(f"`{name}`", f"{ratios[-1]:.2f}{late}")

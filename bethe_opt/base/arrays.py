@@ -64,6 +64,14 @@ def owners(start: Ints) -> Ints:
     return np.repeat(np.arange(len(start) - 1), np.diff(start))
 
 
+def best_states(values: Floats, start: Ints) -> Ints:
+    """The first place in each block of its greatest value. No block may be empty."""
+    first = start[:-1]
+    is_less = values < np.maximum.reduceat(values, first)[owners(start)]
+    places = np.where(is_less, len(values), np.arange(len(values)))
+    return np.minimum.reduceat(places, first) - first
+
+
 def spans(begins: Ints, lengths: Ints) -> Ints:
     """The indices of runs with these beginnings and lengths, one run after another."""
     start = starts(lengths)

@@ -76,11 +76,6 @@ def normalised(logs: Floats, start: Ints) -> Floats:
     return np.exp(logs - np.repeat(log_sums(logs, start), np.diff(start)))
 
 
-def best_states(values: Floats, start: Ints) -> Ints:
-    """The place in each block of its greatest value."""
-    return np.lexsort((-values, owners(start)))[start[:-1]] - start[:-1]
-
-
 def _strides(sizes: Ints, slot_start: Ints) -> tuple[Ints, Ints]:
     stride, total = np.ones(len(sizes), np.int64), np.ones(len(slot_start) - 1, np.int64)
     arity, factors = np.diff(slot_start), np.arange(len(total))

@@ -11,12 +11,12 @@ import numpy as np
 from scipy.sparse import block_array, csc_array, csgraph
 from scipy.special import xlogy
 
-from bethe_opt.base.arrays import Bools, Floats, Ints, owners, starts
+from bethe_opt.base.arrays import Bools, Floats, Ints, best_states, owners, starts
 from bethe_opt.base.kernels import kernel
 from bethe_opt.base.rounding import EXACT, ROUNDING
 from bethe_opt.base.work import charge
 from bethe_opt.factors.core import Core, Point
-from bethe_opt.factors.layout import best_states, peaks
+from bethe_opt.factors.layout import peaks
 
 _GRAIN = 720.0
 """Masses begin as multiples of this, so that dividing by a small determinant leaves them whole."""

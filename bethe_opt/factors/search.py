@@ -7,11 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats
+from bethe_opt.base.arrays import Floats, best_states
 from bethe_opt.base.stop import Stop
 from bethe_opt.factors.boxes import whole_box
 from bethe_opt.factors.core import Core
-from bethe_opt.factors.layout import best_states
 from bethe_opt.factors.messages import Messages, leaning, propagate
 from bethe_opt.factors.region import Incumbent, Region, Step
 from bethe_opt.factors.relaxation import better_claims, chords, reweighted

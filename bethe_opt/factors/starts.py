@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bethe_opt.base.arrays import owners
+from bethe_opt.base.arrays import best_states, owners
 from bethe_opt.base.stop import Stop
 from bethe_opt.factors.core import Core, Point
-from bethe_opt.factors.layout import best_states
 from bethe_opt.factors.messages import Messages, leaning, point_of, propagate, tangent
 from bethe_opt.factors.region import Incumbent
 

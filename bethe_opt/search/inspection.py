@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
+from bethe_opt.base.arrays import best_states
 from bethe_opt.base.checks import positive
 from bethe_opt.base.stop import Stop
 from bethe_opt.engine.parameters import PARAMETERS
 from bethe_opt.factors.boxes import whole_box
 from bethe_opt.factors.graph import FactorGraph, require_any_model
-from bethe_opt.factors.layout import best_states
 from bethe_opt.factors.methods import METHODS
 from bethe_opt.factors.pairwise import as_model
 from bethe_opt.factors.presolve import presolve

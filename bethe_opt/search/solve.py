@@ -12,6 +12,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bethe_opt.base.blas import one_blas_thread
 from bethe_opt.base.checks import function, positive, switch
 from bethe_opt.base.errors import InputError, Interrupted, for_lack_of_memory
 from bethe_opt.base.outputs import CERTIFICATE, check_outputs, whole_file
@@ -117,7 +118,7 @@ def solve(  # type: ignore[misc]
     if certificate is not None:
         prior = Prior(prior.point)  # A certificate takes nothing on trust.
     stop = Stop(time_limit, memory_limit)
-    with stop.on_ctrl_c(), compiling_ahead(), bar as callback:
+    with stop.on_ctrl_c(), compiling_ahead(), one_blas_thread, bar as callback:
         journal, remark = Journal(stop, callback), ""
         journal.warm_states = warm_states_of(start)
         kind = model_class(model)
@@ -169,7 +170,7 @@ def _solve_graph(
         own = replace(plan, on_call=partial(on_energy, core)) if on_energy else plan
         return _search(core, eps, own, stop, journal, prior)
 
-    with stop.on_ctrl_c(), bar as callback:
+    with stop.on_ctrl_c(), one_blas_thread, bar as callback:
         journal = Journal(stop, callback)
         outcome, point, fields = search_graph(graph, eps, plan, stop, journal, start, pairwise)
     status, message = _verdict(outcome, eps, plan, stop, journal)

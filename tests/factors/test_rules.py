@@ -8,11 +8,12 @@ from scipy.optimize import root
 from scipy.special import entr, logsumexp, rel_entr
 
 from bethe_opt import FactorGraph, Stop
+from bethe_opt.base.arrays import best_states
 from bethe_opt.factors import boxes, ratios
 from bethe_opt.factors.bound import ball, chances, upper_bound
 from bethe_opt.factors.core import Point
 from bethe_opt.factors.diffusion import one_cell
-from bethe_opt.factors.layout import best_states, normalised
+from bethe_opt.factors.layout import normalised
 from bethe_opt.factors.mesh import Mesh, mesh_bound
 from bethe_opt.factors.messages import leaning, point_of, propagate, tangent
 from bethe_opt.factors.point import TOTAL, attained, estimate, mend, shows_no_point

@@ -1,10 +1,8 @@
 """The `sdp` backend: the LP relaxation with a semidefinite constraint on the labels' positions."""
 
-import functools
-
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from bethe_opt.base.blas import one_blas_thread
 from bethe_opt.base.stop import Stop
 from bethe_opt.energy.backend import Answer, Backend, Start
 from bethe_opt.energy.energy import Energy, Shape
@@ -58,11 +56,6 @@ class Sdp(Backend):
         cuts = self.triangles and energy.labels.max() <= 2 and not start.wants_dual
         cuts = cuts and energy.n <= _MOST_SPINS
         # Arithmetic that overflows leaves a bound of -inf, which is true.
-        with _libraries().limit(limits=self.threads, user_api="blas"), np.errstate(all="ignore"):
+        with one_blas_thread, np.errstate(all="ignore"):
             run = Run(energy, gap, stop, start, self.seed)
             return run.answer(Triangles(energy, start, stop) if cuts else Relaxation(energy, start))
-
-
-@functools.cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bethe_opt.base.arrays import Floats, Ints, owners, starts
+from bethe_opt.base.arrays import Floats, Ints, best_states, owners, starts
 from bethe_opt.base.stop import Stop
 from bethe_opt.energy.backend import Start
 from bethe_opt.energy.energy import Energy
@@ -291,10 +291,7 @@ class Relaxation:
         """The likeliest labels, and those nearest to a Gaussian point with the moments."""
         drawn = self.vectors @ random.standard_normal(self.vectors.shape[1])
         distance = np.abs(self.features - drawn[self.variable])
-        first = self.layout.label_start[:-1]
-        return [
-            np.lexsort((cost, self.variable))[first] - first for cost in (-self.beliefs, distance)
-        ]
+        return [best_states(score, self.layout.label_start) for score in (self.beliefs, -distance)]
 
 
 def _warmth(pairs: Ints, strengths: Floats, n: int) -> Floats:

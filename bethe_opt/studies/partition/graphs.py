@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bethe_opt.base.arrays import Ints, owners
+from bethe_opt.base.arrays import Ints, best_states, owners
 from bethe_opt.base.rounding import ROUNDING
 from bethe_opt.base.stop import Stop
 from bethe_opt.energy.buckets import WIDEST, Buckets, buckets_in_order, mini_buckets, narrow_part
@@ -13,7 +13,7 @@ from bethe_opt.energy.elimination import BYTES_PER_ENTRY, Elimination
 from bethe_opt.energy.minimize import minimize
 from bethe_opt.factors.core import Core
 from bethe_opt.factors.energy import as_energy
-from bethe_opt.factors.layout import best_states, log_sums, peaks
+from bethe_opt.factors.layout import log_sums, peaks
 from bethe_opt.studies.partition.exact import whole_sum
 from bethe_opt.studies.partition.mini_buckets import first_width, passes, widen
 from bethe_opt.studies.partition.spins import Ends
