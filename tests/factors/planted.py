@@ -50,6 +50,16 @@ def planted(seed, shape=MIXED, strength=2.0, zeros=False):
     return Planted(core, joint / joint.sum(), message, cavity, belief)
 
 
+def flat(labels, pairs):
+    layout = layout_of(np.array(labels), np.full(len(pairs), 2), np.ravel(pairs))
+    return Core(layout, np.zeros(sum(labels)), np.zeros(layout.table_start[-1]))
+
+
+def bundle(count):
+    """So many factors on one pair that a sum over them can lose more than one charge."""
+    return flat([2, 2], [(0, 1)] * count)
+
+
 def marginals(joint, scopes):
     axes = set(range(joint.ndim))
     tables = [joint.sum(axis=tuple(axes - set(scope))) for scope in scopes]

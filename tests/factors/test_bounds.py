@@ -6,11 +6,12 @@ import pytest
 from bethe_opt.base.rounding import UNIT
 from bethe_opt.factors import bound
 from bethe_opt.factors.bound import ball, chances, upper_bound
+from bethe_opt.factors.boxes import whole_box
 from bethe_opt.factors.core import Core, Point
-from bethe_opt.factors.point import TOTAL, attained
+from bethe_opt.factors.point import TOTAL, attained, shows_no_point
 from bethe_opt_check.container import Rejected
 from bethe_opt_check.factors import bound as checker
-from bethe_opt_check.factors.graph import attained_by_core, least_value
+from bethe_opt_check.factors.graph import attained_by_core, least_value, most_paid
 from bethe_opt_check.factors.soft import Soft
 from tests.checker.records import record
 from tests.factors.planted import (
@@ -21,8 +22,10 @@ from tests.factors.planted import (
     box_around,
     checkers_core,
     factors_of,
+    flat,
     marginals,
     planted,
+    slots_of,
     states_of,
     twins,
     values_of,
@@ -151,6 +154,53 @@ def test_rounding_is_charged_where_cavities_cancel_fields(appearance):
         assert_above(np.array(upper_bound(core, ends, **witness).value), exact, 0.01)
 
 
+@pytest.mark.parametrize(
+    ("labels", "pairs", "field"),
+    [
+        ([2] * 100, [(i, (i + 1) % 100) for i in range(100)], 0),
+        ([2, 2], [(0, 1)] * 30, -1e9 / 3),
+        ([100, 2], [(0, 1)] * 4, 0),
+        ([100, 2], [(0, 1)] * 2, -1e9 / 3),
+        ([40, 40], [(0, 1)] * 2, 0),
+    ],
+    ids=["long", "dense", "wide", "wide and low", "square"],
+)
+def test_no_charge_shrinks_as_a_core_grows(labels, pairs, field):
+    random, core = np.random.default_rng(0), scaled(flat(labels, pairs), field, 0)
+    witness = witness_for(core, random, 1.0, 0.1) | {"shares": np.zeros(2 * len(pairs))}
+    ends = np.outer([0.999, 1.001], 1 / np.repeat(labels, labels))
+    twin = twins(core, whole_box(core, np.zeros(core.n, int)))[1]
+    twin.limits, exact = ends, exact_bound(core, ends.astype(LONG), **witness)[0]
+    with np.errstate(all="ignore"):
+        both = upper_bound(core, ends, **witness), checker.bound(twin, record(**witness))
+    assert_above(np.array([each.value for each in both]), exact, 1e-8 - 1e-11 * field)
+
+
+def assert_plain_bound(core, ends, cavity, tolerance):
+    slots = len(core.layout.member)
+    witness = cavity, np.ones(slots // 2), np.zeros(slots)
+    exact = exact_bound(core, ends.astype(LONG), *witness)[0]
+    assert_above(np.array(upper_bound(core, ends, *witness).value), exact, tolerance)
+
+
+def test_terms_that_vanish_in_a_long_sum_are_charged():
+    """First over a variable's factors, and then over its states."""
+    large, small = 2.0**30, 0.49 * 2.0**-22
+    cavity = np.zeros(4 * 700)
+    cavity[::4] = -large, *[-small] * 699
+    assert_plain_bound(flat([2, 2], [(0, 1)] * 700), np.outer([0.0, 1], np.ones(4)), cavity, 0.1)
+    core, ends = flat([400, 2], [(0, 1)]), np.outer([0.0, 1], np.ones(402))
+    core.unary[:400], ends[1, 1:400] = [large, *[large + 512 * small] * 399], 1 / 512
+    assert_plain_bound(core, ends, np.zeros(402), 0.1)
+
+
+@pytest.mark.parametrize(("first", "rest"), [(1e9 / 3, 0), (0, -1e9 / 3)])
+def test_states_far_below_the_best_take_nothing_off_a_charge(first, rest):
+    core = flat([9, 2], [(0, 1)])
+    core.unary[:9] = first, *[rest] * 8
+    assert_plain_bound(core, np.outer([0.0, 1], np.ones(11)), np.zeros(11), 1e-3)
+
+
 def test_each_entry_of_a_table_is_charged_for_its_sum(monkeypatch):
     """Only a table of many thousand entries would need it, so the unit of rounding is made large."""
     point, random = planted(0), np.random.default_rng(0)
@@ -235,8 +285,8 @@ def test_a_point_gives_just_under_its_value(offsets):
     for seed, strength in enumerate([0.1, 2, 2, 30, 30, 30, 30, 30]):
         point = planted(seed, strength=strength, zeros=seed % 2)
         core, whole = point.core, whole_point(point.joint)
-        flat = Core(core.layout, np.zeros(len(core.unary)), np.zeros(len(core.logs)))
-        core = scaled(core, *offsets) if offsets else flat
+        level = Core(core.layout, np.zeros(len(core.unary)), np.zeros(len(core.logs)))
+        core = scaled(core, *offsets) if offsets else level
         q, tables = (masses.astype(LONG) / TOTAL for masses in whole)
         exact = q @ core.unary + tables @ np.where(tables > 0, core.logs, 0) - x_log_x(tables).sum()
         exact += (core.degree - 1).repeat(core.layout.labels) @ x_log_x(q)
@@ -281,6 +331,53 @@ def test_the_least_value_is_below_a_point_with_far_more_entropy_to_pay_than_to_g
         assert value - 100 < least < value
     core = Core(layout, np.tile([0.0, 900.0], 6), logs)
     assert max(core.least_value, least_value(checkers_core(core))) < 0
+
+
+def test_the_least_value_is_rounded_down_however_large_the_weights():
+    for field, log in np.random.default_rng(0).normal(0, 1e18, (8, 2)):
+        core = scaled(flat([2, 2], [(0, 1)] * 3), field, log)
+        value = 2 * LONG(field) + 3 * LONG(log)
+        assert_above(-np.array([core.least_value, least_value(checkers_core(core))]), -value, 1e11)
+
+
+def exactly_paid(core, prices):
+    own = [prices[values_of(core, slot)].astype(LONG) for slot in range(len(core.layout.member))]
+    paid = sum(
+        sum(np.ix_(*(own[slot] for slot in slots)))[table > -np.inf].max()
+        for slots, table in factors_of(core, core.logs)
+    )
+    return paid - sum(sum(own[slot] for slot in slots_of(core, i)).min() for i in range(core.n))
+
+
+def test_prices_rule_out_every_point_only_if_the_factors_pay_less_than_the_variables_earn():
+    """Tables that allow one entry each have no point, and some prices show it."""
+    seen = set()
+    for seed in range(24):
+        core, random = planted(0).core, np.random.default_rng(seed)
+        for _, table in factors_of(core, core.logs):
+            table.flat[random.permutation(table.size)[1 + seed % 2 :]] = -np.inf
+        prices = random.normal(0, 3, core.layout.message_start[-1])
+        prices -= 9 * (seed % 3) * (core.margins @ (core.logs > -np.inf))
+        exact = exactly_paid(core, prices)
+        assert_above(np.array(most_paid(checkers_core(core), record(prices=prices))), exact, 1e-11)
+        assert shows_no_point(core, prices) == (exact < 0)
+        seen.add(exact < 0)
+    assert len(seen) == 2
+
+
+@pytest.mark.parametrize("first", [-(2.0**30), 2.0**30])
+def test_prices_that_cancel_but_for_rounding_rule_out_nothing(first):
+    """Each slot has one price for all its states, so exactly as much is paid as is earned."""
+    core = flat([2] * 4, [(0, 1)] * 400 + [(2, 3)])
+    for small in -0.49 * 2.0**-22, 0.51 * 2.0**-22:
+        prices = np.zeros((401, 2, 2))
+        prices[:400, 0], prices[0, 0] = small, first
+        assert not shows_no_point(core, prices.ravel())
+    core = planted(0).core
+    for sizes in np.random.default_rng(0).normal(0, first**2, (6, len(core.layout.member))):
+        prices = sizes.repeat(np.diff(core.layout.message_start))
+        assert not shows_no_point(core, prices)
+        assert most_paid(checkers_core(core), record(prices=prices)) >= 0
 
 
 def test_the_checker_refuses_a_core_that_interval_bp_cannot_take():

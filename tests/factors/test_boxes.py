@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from bethe_opt import Stop
-from bethe_opt.factors.boxes import confine, whole_box
+from bethe_opt.factors.boxes import _is_beyond, confine, whole_box
 from bethe_opt.factors.core import Core
-from bethe_opt.factors.ratios import no_ratios
+from bethe_opt.factors.ratios import _narrow, no_ratios
+from bethe_opt.factors.region import Region
 from bethe_opt_check.container import Rejected
 from bethe_opt_check.factors import boxes as checker
-from bethe_opt_check.factors.ratios import compare
+from bethe_opt_check.factors.ratios import _narrowed, compare
 from bethe_opt_check.factors.soft import FAR
 from bethe_opt_check.factors.steps import _parts
 from tests.checker.records import record
@@ -22,6 +23,7 @@ from tests.factors.planted import (
     assert_above,
     assert_encloses,
     box_around,
+    bundle,
     factors_of,
     holds,
     planted,
@@ -115,6 +117,15 @@ def test_a_ball_says_nothing_to_a_larger_factor_or_from_two_states():
     box.centre[:], box.radius[:] = np.exp(point.belief), 1e-6
     for i in 0, 2:
         assert_update(point.core, box, i, 1e-11)
+
+
+def test_both_forget_a_ball_when_the_solver_drops_it():
+    point = planted(0, PAIRS)
+    box = box_around(point, 1.0, np.random.default_rng(0))
+    box.radius[1] = 0.1
+    region, twin = twins(point.core, box)
+    region.drop_balls()
+    assert replay(region, twin) == region.box.radius.min() == twin.radius.min() == np.inf
 
 
 def test_the_checkers_first_box_is_whole_and_a_copy_shares_nothing():
@@ -246,6 +257,13 @@ def test_a_ball_narrows_a_belief_and_messages_as_far_as_it_proves(i, radius):
     assert np.mean(helped) > 0.6
 
 
+def test_chernoffs_test_fails_where_a_tiny_ball_just_reaches_the_plane():
+    """The ball reaches 4e-4 along the slopes, and the plane is an eighth of that away."""
+    centre, slopes = np.full(2, 0.5), np.array([1, -1.0001])
+    assert not _is_beyond(centre, 1e-7, slopes)
+    assert _is_beyond(centre, 1e-7, slopes - 0.1)
+
+
 def differences(ends):
     return np.subtract.outer(*ends[::-1].astype(LONG)) * (1 - np.eye(ends.shape[1]))
 
@@ -330,6 +348,39 @@ def test_ratios_narrow_a_belief_and_a_message_as_far_as_they_prove(shape, i, j, 
         assert_above(matrices(sender)[slot], message(slot), np.inf)
     assert field or (holds(point, sender.box) and holds(point, senders_twin))
     assert field or (exact < message(theirs) - width / 20).any()
+
+
+@pytest.mark.parametrize("rule", ["interval_bp", "ratios"])
+@pytest.mark.parametrize(
+    ("field", "ends"), [(1, (0, 0)), (0, (0, 1)), (0, (-1, 0)), (0, (-1, -1))], ids=str
+)
+def test_messages_that_vanish_in_a_long_sum_are_charged(rule, field, ends):
+    core = bundle(900)
+    core.logs[:], core.unary[1] = np.tile([200, 0, 0, 200], 900), 128 * field
+    box = whole_box(core, np.zeros(2, int))
+    box.message[:, 1::4] = 0.49 * np.spacing(128.0) * np.add(ends, field)[:, None]
+    box.message[:, 1] += 128 * np.array(ends)
+    exact = core.unary[1] + box.message[:, 1::4].sum(axis=1, dtype=LONG)
+    box.news[1], box.held[:], region = 0, 1, Region(core, box, None)
+    if rule == "ratios":
+        region.compare(np.array([0]), Stop())
+    else:
+        region.narrow(1e300, 1.0)
+    assert_encloses(box.belief[:, 1], exact, 1e-8)
+
+
+@pytest.mark.parametrize(("spread", "width"), [(3e-16, 1e-15), (1.0, 1e-12), (30.0, 1e-13)])
+def test_a_ratio_is_rounded_up_where_the_cavity_is_known_exactly(spread, width):
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        rows = random.random(2) * np.exp(-random.exponential(spread, (12, 2)))
+        cavity = 2.0 ** random.integers(-2, 3, 2)
+        sums, least = rows.astype(LONG) @ cavity, cavity / cavity[:, None]
+        exact = np.log(sums[:, None] / sums)
+        matrix = (exact + width * (1 + random.random(exact.shape))).astype(float)
+        assert_above(_narrowed(rows, least, matrix), exact, 3 * width)
+        _narrow(matrix, rows.T.copy(), least)
+        assert_above(matrix, exact, 3 * width)
 
 
 def test_ratios_that_contradict_each_other_leave_nothing():

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from bethe_opt import FactorGraph, Stop, solve
-from bethe_opt.factors.branching import Tree
+from bethe_opt.factors.branching import Tree, shave
 from bethe_opt.factors.core import Point
 from bethe_opt.factors.presolve import presolve
-from bethe_opt.factors.relaxation import reweighted
+from bethe_opt.factors.region import Incumbent
+from bethe_opt.factors.relaxation import chords, reweighted
 from bethe_opt.factors.search import Search
 from bethe_opt.factors.statement import core_statement
 from bethe_opt.proof.step import Unsound
@@ -19,7 +20,7 @@ from bethe_opt_check.factors.boxes import Box
 from bethe_opt_check.factors.soft import Soft
 from bethe_opt_check.factors.steps import greatest
 from tests.checker.records import load, record, save
-from tests.factors.cases import bethe_value, potts
+from tests.factors.cases import bethe_value, no_point, potts
 from tests.factors.planted import (
     PAIRS,
     box_around,
@@ -80,6 +81,51 @@ def test_a_region_that_cannot_be_split_keeps_its_bound(monkeypatch):
     assert search.upper == before
 
 
+def test_a_slice_is_cut_off_only_once_it_is_closed_and_its_bound_is_kept():
+    graph = potts(1, n=4, states=2, strength=2.2)
+    search = Search.begun(presolve(graph).core, 0.05, Stop(), 0, True, None)
+    root = search.root
+    root.narrow(1e-3, 1e7)
+    box, ends, steps = root.box.copy(), root.ends, len(root.steps)
+    state = 1 - int(box.reference[0])
+    assert not root.peel(0, state, 0.0, 0, lambda _: False)
+    np.testing.assert_equal((root.box, len(root.steps), root.peeled), (box, steps, -np.inf))
+    before = root.bound
+    for side, cut, bound in (0, 1.0, before - 1), (1, -1.0, before - 2):
+        assert root.peel(0, state, cut, side, lambda part, b=bound: not setattr(part, "bound", b))
+        assert root.box.belief[1 - side, state] == cut
+        assert root.peeled == before - 1
+    assert np.ptp(root.ends[:, 0]) < np.ptp(ends[:, 0])
+    root.bound = search.best.lower
+    assert search.upper == before - 1
+
+
+def test_shaving_keeps_the_optimum_in_the_upper_end_and_the_checker_finds_its_bound():
+    core = presolve(potts(1, n=4, states=2, strength=2.2)).core
+    search = Search.begun(core, 0.05, Stop(), 0, True, None)
+    search.polish()
+    root = search.root
+    root.narrow(1e-3, 1e7)
+    taken = [shave(search, 0, side) for side in (0, 1) for _ in range(6)]
+    assert any(taken)
+    root.narrow(1e-3, 1e7)
+    if root.bound > -np.inf:
+        root.relax(chords(core, root.ends), search.best.messages)
+    assert search.best.lower <= root.peeled <= search.best.lower + 0.05
+    assert proved(search) == pytest.approx(search.upper, abs=1e-8)
+
+
+def test_what_a_linear_program_gives_is_checked(monkeypatch):
+    search = Search.begun(presolve(no_point()).core, 1e-3, Stop(), 0, True, None)
+    assert search.upper == -np.inf
+    core, prices = search.core, search.best.prices
+    point = Point(np.full(len(core.unary), 0.5), np.full(len(core.logs), 0.25))
+    for found in None, -prices, point:
+        monkeypatch.setattr("bethe_opt.factors.region.vertex", lambda *_, found=found: found)
+        (best := Incumbent(core, Stop())).offer_vertex(1.0)
+        assert (best.prices, best.point, best.lower) == (None, None, -np.inf)
+
+
 def test_a_ball_rests_on_the_gap_and_holds_the_optimum():
     search = Search.begun(presolve(potts(0, n=3, strength=0.8)).core, 1e-3, Stop(), 0, True, None)
     search.polish()
@@ -92,6 +138,7 @@ def test_a_ball_rests_on_the_gap_and_holds_the_optimum():
     assert 0 < q @ np.log(q / root.box.centre[:3]) <= root.box.radius[0] < 1
     assert np.ptp(root.ends[:, 0]) < np.ptp(before[:, 0])
     root.confine(1, reweighted(search.core, root.ends, search.claims), search.best.messages, 9.0)
+    root.confine(1, chords(search.core, root.ends), search.best.messages, search.best.lower)
     assert root.box.radius[1] == np.inf, "only a root has entropy to spare"
     assert search.best.lower <= proved(search) <= search.upper + 1e-9
 
@@ -181,6 +228,14 @@ def test_the_ends_of_the_core_are_moved_outwards_to_the_graph(states, offset, tm
         forged = save(tmp_path / "forged", fields | {name: fields[name] + shift})
         assert check(forged).status == "rejected"
     assert check(tmp_path / "proof", ring(states, 0.0)[0]).status == "rejected"
+
+
+def test_every_turn_reports_a_true_interval_and_a_graph_with_a_point_is_feasible():
+    result = solve(potts(0, n=3, strength=0.8), eps=1e-3)
+    assert result.status == "certified"
+    assert len({entry.step for entry in result.trace}) > 1
+    assert all(each.lower <= result.lower <= result.upper <= each.upper for each in result.trace)
+    assert solve(no_point()).status == "infeasible"
 
 
 def test_a_split_that_is_off_widens_both_ends():

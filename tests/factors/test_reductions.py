@@ -131,6 +131,33 @@ def test_rounding_is_charged_where_large_logs_cancel(size):
         assert_keeps_log_z(graph, 1e-3)
 
 
+@pytest.mark.parametrize(
+    ("labels", "scopes", "size"),
+    [
+        ([1500], [], 0),
+        ([1500, 2], [(0, 1)], 0),
+        ([2] * 8, [range(8)], 1e9 / 3),
+        ([2] * 12, [(i, i + 1) for i in range(11)], 1e9 / 3),
+        ([2] * 12, [(0, i + 1) for i in range(11)], -1e9 / 3),
+    ],
+    ids=["alone", "wide", "many leaves", "chain", "star"],
+)
+def test_no_charge_shrinks_as_a_tree_grows(labels, scopes, size):
+    random = np.random.default_rng(0)
+    tables = [(list(s), size + random.normal(size=[labels[i] for i in s])) for s in scopes]
+    assert_keeps_log_z(FactorGraph.from_log_tables(labels, tables), 1e-10 + 1e-11 * abs(size))
+
+
+@pytest.mark.parametrize("large", [-1.5 * 2**30, 1.5 * 2**30])
+def test_fields_that_vanish_in_a_long_sum_are_charged(large):
+    """Each leaf hands the hub's likely state a field that is just under half a unit of its own."""
+    count, table = 600, np.outer([0, 0.49 * 2.0**-22], [1, 1])
+    leaves = [((0, i + 1), table) for i in range(count)]
+    graph = FactorGraph.from_log_tables([2] * (count + 1), [([0], [large, large - 99]), *leaves])
+    reduced = presolve(graph)
+    assert abs(large + count * np.log(LONG(2)) - reduced.constant) <= reduced.error < 0.1
+
+
 def test_zeros_that_leave_no_state_are_infeasible_however_far_they_must_travel():
     chain = [(pair, np.eye(2)) for pair in ((0, 3), (1, 3), (1, 2), (2, 4))]
     for more, evidence, is_feasible in [
