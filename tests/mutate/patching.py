@@ -14,6 +14,8 @@ from types import CodeType, FunctionType, SimpleNamespace
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
+from tests.mutate.lanes import meanings_in
+
 _IEEE = {name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "sinh")}
 _MATH = SimpleNamespace(**vars(math) | _IEEE)
 """As in a kernel, these overflow to infinity and do not raise."""
@@ -61,6 +63,7 @@ def install(definition, callers):
             if not callee.signatures or callee.targetoptions.get("no_cpython_wrapper"):
                 kernels.append(callee)
         known = kernel.py_func.__globals__ | {"math": _MATH}
+        known |= meanings_in(known)
         body = code if kernel is function else code_of(kernel)
         interpreted[kernel] = FunctionType(body, known, None, kernel.py_func.__defaults__)
     ours = [vars(m) for name, m in sys.modules.items() if name.startswith(("bethe_opt", "tests"))]
