@@ -151,6 +151,16 @@ def two_wide_wells():
     return Model(theta, edges, rng.uniform(7, 10, len(edges)))
 
 
+def test_a_certificate_with_windows_on_a_grid_is_verified(tmp_path):
+    rng, edges = np.random.default_rng(1), grid_edges(40, 40)
+    theta = np.where(np.arange(1600) % 40 < 20, 1.5, -1.5) + 0.1 * rng.normal(size=1600)
+    model, path = Model(theta, edges, rng.uniform(7, 10, len(edges))), tmp_path / "proof.npz"
+    without = {*RIVALS, "tree-reweighted box", "ladder"} - {"windows"}
+    solve(model, eps=0.1, time_limit=None, without=sorted(without), certificate=path)
+    assert any(step["rule"] == "window" for step in load(path)["steps"])
+    assert check(path, model).status == "verified"
+
+
 RIVALS = "tree-reweighted bound", "windows", "persistency", "chord mesh", "tangent tables"
 
 

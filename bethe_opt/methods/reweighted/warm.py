@@ -50,8 +50,6 @@ def forest_step(domain: Domain, point: Floats, value: float, stop: Stop) -> Fore
             work += visited + min(at_once, _BATCH) * network.size // 25
         charge(5e4 + SWEEP_WORK * (work + 2 * arcs))
         last, gap = gap, value - dual_value(network, parents, messages, z)
-        if DEBUG is not None:
-            DEBUG.append(round(gap, 1))
         is_settled = batch > _REWEIGHTINGS and abs(last - gap) < 0.003 * gap
         # The gap falls by less at each batch.
         is_hopeless = batch > 2 and gap - 10 * abs(last - gap) > _HOPELESS * deep
@@ -60,6 +58,3 @@ def forest_step(domain: Domain, point: Floats, value: float, stop: Stop) -> Fore
     forests = choice.forests()
     assert forests
     return ForestStep(domain, *forests, messages, z)
-
-
-DEBUG = None

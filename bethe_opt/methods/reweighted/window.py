@@ -72,8 +72,11 @@ class WindowStep(Step):
     def witness(self, claim: Claim, cutoff: float) -> Witness:
         window, box = self.window, np.array(self.window.domain.box)
         assert claim.box
-        end = int(window.lowers_top)
-        box[end, : len(window.members)] = claim.box[end][window.members]
+        end, free = int(window.lowers_top), len(window.members)
+        box[end, :free] = claim.box[end][window.members]
+        # The format has the pins in ascending order, and `subnetwork` has them as it meets them.
+        _, own = subnetwork(self.domain.network, window.members, claim.box[end])
+        box[:, free:] = box[:, free + np.argsort(own[free:])]
         forests = self.forests.witness(claim, window.cutoff) | {"box": box}
         fields = {"members": window.members, "point": window.point, "lowers_top": window.lowers_top}
         return {"rule": "window", "forests": forests, **fields}
