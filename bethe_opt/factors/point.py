@@ -92,10 +92,12 @@ def mend(core: Core, point: Point) -> Point:
         if not (is_near and (is_off & ~is_joint).any()):
             return whole
         is_joint |= is_off
-        # A neighbour with zeros would most likely be the next to fail.
+        # A neighbour with zeros would most likely be the next to fail, so it joins if there is room.
         touched = np.bincount(layout.member, is_joint[layout.factor]) > 0
         is_beside = np.bincount(layout.factor, touched[layout.member]) > 0
-        is_joint |= is_beside & (np.bincount(owner, (core.logs == -np.inf) & ~unused) > 0)
+        is_beside &= np.bincount(owner, (core.logs == -np.inf) & ~unused) > 0
+        if (is_joint | is_beside)[row_factor].sum() <= _MOST_ROWS:
+            is_joint |= is_beside
         _fit_jointly(core, whole, is_joint[row_factor], is_joint[owner] & (core.logs > -np.inf))
 
 
