@@ -32,4 +32,5 @@ class Toulbar2(GeneralSolver):
         bytes_per_entry=300,
         small_core=3000,
         read_log=_reports,
+        safer=(("elimDegree_preprocessing", -1),),  # Elimination can fault in pytoulbar2 1.4.
     )

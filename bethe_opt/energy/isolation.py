@@ -32,6 +32,10 @@ meanwhile: ContextVar[Callable[[psutil.Process], None] | None] = ContextVar(
 """Other work, which is given the child's process again and again while a call is awaited."""
 
 
+class Died(BackendError):
+    """The child's process ended without an answer."""
+
+
 def isolated(
     function: str,
     *arguments: object,
@@ -114,5 +118,5 @@ def _value(ending: Message, child: Child, stop: "Stop") -> Any:
     if kind == "error":
         raise value
     if kind == "died" and not stop():
-        raise BackendError(f"the solver's process died with exit status {child.exit_status}")
+        raise Died(f"the solver's process died with exit status {child.exit_status}")
     return value

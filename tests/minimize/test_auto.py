@@ -103,7 +103,7 @@ def test_an_outside_solver_alone(name, threads, only):
 
 
 @pytest.mark.parametrize("fault", ["absent", "dies"])
-def test_the_rest_go_on_without_toulbar2(fault, only, monkeypatch):
+def test_the_rest_go_on_without_toulbar2(fault, only, monkeypatch, caplog):
     if fault == "absent":
         monkeypatch.setattr(Toulbar2, "requires", ("absent_module",))
     else:
@@ -114,6 +114,8 @@ def test_the_rest_go_on_without_toulbar2(fault, only, monkeypatch):
     only(auto.OnCycles, outside=[installed("toulbar2") if fault == "dies" else "toulbar2"])
     route = assert_solves(spin_glass(complete(15), 1)).route
     assert ("toulbar2" in route) == (fault == "dies")
+    warning = "toulbar2 failed, and the other methods go on without it: "
+    assert (warning in caplog.text and "exit status 1" in caplog.text) == (fault == "dies")
 
 
 def test_an_outside_solver_is_suspended_between_turns_and_leaves_nothing_behind():

@@ -6,9 +6,11 @@ import math
 import numpy as np
 import pytest
 
-from bethe_opt import Energy, FactorGraph, Start, Stop, minimize, read
+from bethe_opt import BackendError, Energy, FactorGraph, Start, Stop, minimize, read
+from bethe_opt.energy.isolation import isolated
 from bethe_opt.energy.ordering import elimination_order
 from bethe_opt.energy.registry import load_backend
+from bethe_opt_backends.general import call
 from bethe_opt_backends.general.folding import Folding
 from bethe_opt_backends.natives.polytope import Polytope
 from tests.factors.cases import log_weights, seeds
@@ -49,6 +51,20 @@ def test_each_solver_matches_enumeration(spec):
             assert energy.evaluate(answer.labels) == pytest.approx(least, abs=1e-5 * scale)
         outcomes.add(answer.status)
     assert outcomes >= {"optimal", "infeasible"}
+
+
+def test_toulbar2_is_called_again_without_elimination_if_it_dies(monkeypatch):
+    def dying(function, problem, **rest):
+        if problem.options.get("elimDegree_preprocessing") != -1:
+            return isolated("os:_exit", 1, stop=Stop())
+        return isolated(function, problem, **rest)
+
+    graph, backend = mixed_graph(1)[0], available("toulbar2")
+    monkeypatch.setattr(call, "isolated", dying)
+    result = minimize(graph.energy(), backend=backend)
+    assert (result.status, result.energy) == ("optimal", pytest.approx(-log_weights(graph).max()))
+    with pytest.raises(BackendError, match="died"):  # The user's own choice stands.
+        minimize(graph.energy(), backend="toulbar2:elimDegree_preprocessing=4")
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -38,6 +38,8 @@ class Native(NamedTuple):
     """With limited effort, it is called on cores of at most this many entries."""
     read_log: Callable[[Iterable[str]], Iterable[Found]] = lambda lines: ()
     """The reports in what the solver has printed."""
+    safer: tuple[tuple[str, Any], ...] = ()
+    """Options for a second try, if the solver dies on larger factors."""
 
     def memory(self, shape: Shape) -> float:
         """Of a hidden variable's edge, the solver gets one entry in each row."""

@@ -16,7 +16,7 @@ from bethe_opt.base.stop import Stop
 from bethe_opt.energy.accounts import Account, summed
 from bethe_opt.energy.backend import Answer, AnswerStatus, Start
 from bethe_opt.energy.energy import Energy
-from bethe_opt.energy.isolation import CHILD_BYTES
+from bethe_opt.energy.isolation import CHILD_BYTES, Died
 from bethe_opt.energy.local_search import LocalSearch, usable
 from bethe_opt.energy.restrict import restrict
 from bethe_opt_backends.general.call import Call, Native
@@ -176,17 +176,24 @@ class Run:
                 self._raise(call.proved(found.bound))
                 self.finished = found.finished
 
+        run = partial(
+            call.run,
+            self.stop,
+            hear,
+            cuts=self.cuts,
+            ordered=is_ordered(self.energy),
+            effort=self.start.effort if backend.reduce or native is _ROOT else math.inf,
+            seed=backend.seed % 2**30,  # Some solvers add to it, within 32 bits.
+            threads=backend.threads,
+        )
         with self._running(program):
-            call.run(
-                self.stop,
-                hear,
-                cuts=self.cuts,
-                ordered=is_ordered(self.energy),
-                effort=self.start.effort if backend.reduce or native is _ROOT else math.inf,
-                seed=backend.seed % 2**30,  # Some solvers add to it, within 32 bits.
-                threads=backend.threads,
-                options=options,
-            )
+            try:
+                run(options=options)
+            except Died:
+                safer, hidden = dict(native.safer) | options, self.energy.shape.hidden
+                if safer == options or hidden is None or not hidden.any():
+                    raise
+                run(options=safer)
 
     @contextmanager
     def _running(self, program: str) -> Iterator[None]:

@@ -5,6 +5,7 @@ counts no work, so it is charged its processor time, which a busy machine does n
 """
 
 import copy
+import logging
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -108,7 +109,11 @@ class Outside:
                 )
         except FalseClaim:
             raise
-        except (BackendError, MemoryError):  # Nobody asked for it, so the rest go on alone.
+        except (BackendError, MemoryError) as error:  # Nobody asked for it, so it ends nothing.
+            cause = "out of memory" if isinstance(error, MemoryError) else error
+            logging.getLogger("bethe_opt.backends").warning(
+                "%s failed, and the other methods go on without it: %s", self._name, cause
+            )
             return
         hear(answer.labels, answer.lower_bound)
 
