@@ -140,3 +140,10 @@ def assert_above(bound, exact, tolerance):
 def assert_encloses(ends, exact, tolerance):
     assert_above(-ends[0], -exact[0], tolerance)
     assert_above(ends[1], exact[1], tolerance)
+
+
+def rows_of(core, weights, slot):
+    """A row for each of the slot's states, and the factor's other slots."""
+    slots, table = list(factors_of(core, weights.astype(LONG)))[core.layout.factor[slot]]
+    table = np.moveaxis(table, slots.index(slot), 0)
+    return table.reshape(len(table), -1), [other for other in slots if other != slot]
