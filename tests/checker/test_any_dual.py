@@ -90,6 +90,7 @@ SIDES = [(0, 1), (0, 2), (1, 2)]
         ({"triangles": [(0, 1, 2)] * 2}, "triangle is repeated"),
         ({"triangles": [(0, 1, 2)], "labels": [1000] * 3}, "triangle is too large"),
         ({"labels": [10_000] * 3}, "table entries"),
+        ({"labels": [1] * 5001, "unary": [0] * 5001, "factor": np.empty(0)}, "matrix is too large"),
         ({"unary": [0, np.inf, 0]}, "not finite"),
         ({"tables": [np.nan]}, "not finite"),
     ],

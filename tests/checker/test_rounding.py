@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bethe_opt.model.bethe import value
-from bethe_opt_check import check, dual, ladder, mesh, persistency
+from bethe_opt_check import check, dual, ladder, mesh, persistency, reweighted
 from bethe_opt_check.container import Rejected
 from bethe_opt_check.formulas import concave_share, plane
 from bethe_opt_check.interval import Interval
@@ -74,6 +74,27 @@ def test_a_wider_interval_raises_no_bound(name, files, tmp_path, monkeypatch):
     assert_wider_proves_no_more(bounds, files, monkeypatch)
 
 
+def test_a_wider_interval_raises_no_chance_or_surprise_of_the_forests(tmp_path, monkeypatch):
+    (problem, step), seen = step_of("reweighted box", tmp_path, monkeypatch), []
+    monkeypatch.setattr(
+        reweighted, "_mean_costs", lambda *given: seen.append(given) or np.zeros(2 * problem.free)
+    )
+
+    def bounds():
+        reweighted.reweighted(problem, step)
+        _, _, picks, _, surprises = seen.pop()
+        return picks, surprises
+
+    assert_wider_proves_no_more(bounds, "reweighted", monkeypatch)
+
+
+def test_a_variables_picks_in_one_order_are_scaled_down_to_chances():
+    step = record(picks=np.full((1, 10), 0.6))
+    picks, unpicked = reweighted._chances(pinned(), step, np.ones(10), np.ones(3))
+    totals = np.add.reduceat(picks[0], pinned().arcs.start[:-1])[:3] + unpicked[0]
+    assert ((totals > 1 - 1e-12) & (totals <= 1)).all()
+
+
 def pinned():
     """Three free variables, of which the last has little coupling, and a pin."""
     edges, weights = np.array([(0, 1), (0, 1), (0, 1), (1, 2), (0, 3)]), np.array([7, 6, 5, 0.3, 2])
@@ -94,7 +115,8 @@ def test_a_wider_interval_raises_no_cost_of_a_mesh(rule, monkeypatch):
     )
     for module in mesh, ladder:
         monkeypatch.setattr(module, "inferred", lambda _, energy, __: (energy.unary, energy.tables))
-    assert_wider_proves_no_more(lambda: RULES[rule](pinned(), step), "ladder mesh", monkeypatch)
+    files = "ladder mesh formulas" if rule == "ladder_mesh" else "mesh"
+    assert_wider_proves_no_more(lambda: RULES[rule](pinned(), step), files, monkeypatch)
 
 
 def test_a_wider_interval_lowers_no_value_of_a_point(monkeypatch):
@@ -122,9 +144,11 @@ def above_f(w, keys):
 
 
 @pytest.mark.parametrize("w", [0.7, 1.4])
-def test_the_ladder_pays_for_a_coupling_that_its_knots_cannot_mix(w):
+def test_the_ladder_pays_for_a_coupling_that_its_knots_cannot_mix(w, monkeypatch):
     """The weights of the knots are multiples of 2^-53, so both couplings become 1."""
     assert -1 < above_f(w, [0, 1]) <= 0
+    if w < 1:
+        assert_wider_proves_no_more(lambda: [above_f(w, [0, 1])], "ladder", monkeypatch)
 
 
 @pytest.mark.parametrize("knot", [0, 1])
@@ -147,10 +171,10 @@ def test_the_ladders_planes_are_lowered_by_five_roundings_and_the_error_in_q(err
     assert np.array_equal(found[..., 1:], np.stack(slopes, axis=-1))
 
 
-def square(kind, pairs, columns=2):
+def square(kind, pairs, columns=2, sign=1):
     """What a square leaves of no energy on three variables, and the square's fields."""
     random, pairs = np.random.default_rng(0), np.array(pairs)
-    factor, f = random.normal(size=(4, columns)), random.normal(size=6)
+    factor, f = random.normal(size=(4, columns)), sign * random.normal(size=6)
     factor[:, 2:] = 0.9 * 2.0**-27 * factor[:, :1]  # These vanish in a sum of products.
     fields = {"factor": factor, "positions": f}
     if kind == "features":
@@ -165,12 +189,12 @@ def test_a_wider_interval_raises_no_cost_of_a_square(kind, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("kind", "kept", "columns"),
-    [("features", 3, 2), ("factor", 3, 2), ("factor", 1, 2), ("factor", 3, 4000)],
+    ("kind", "kept", "columns", "sign"),
+    [("features", 3, 2, 1), ("factor", 2, 2, 1), ("factor", 2, 2, -1), ("factor", 3, 4000, 1)],
 )
-def test_no_less_than_the_square_is_taken_out(kind, kept, columns):
+def test_no_less_than_the_square_is_taken_out(kind, kept, columns, sign):
     pairs, exact = [(0, 1), (0, 2), (1, 2)][:kept], np.vectorize(Fraction, otypes=[object])
-    left, fields = square(kind, pairs, columns)
+    left, fields = square(kind, pairs, columns, sign)
     unary, tables, constant = map(exact, left())
     if kind == "factor":
         head, tail = exact(fields["factor"][:, :2]), exact(fields["factor"][:, -1])
@@ -183,3 +207,16 @@ def test_no_less_than_the_square_is_taken_out(kind, kept, columns):
         entries = [4 * p + 2 * x[i] + x[j] for p, (i, j) in enumerate(pairs)]
         excess = unary[labels].sum() + tables[entries].sum() + constant + s @ exact(matrix) @ s
         assert (-1e-9 if kept == 3 else -np.inf) <= excess <= 0
+
+
+@pytest.mark.parametrize("columns", [2, 40])
+def test_the_products_of_a_factors_rows_are_enclosed_where_they_cancel(columns, monkeypatch):
+    factor, seen = np.random.default_rng(0).normal(size=(13, columns)), []
+    factor[1:, -1] = -factor[1:, :-1] @ factor[0, :-1] / factor[0, -1]
+    pairs = np.column_stack((np.zeros(11, int), np.arange(1, 12)))
+    monkeypatch.setattr(dual, "_products", lambda *given: seen.append(given[2]))
+    energy = dual.Energy(np.ones(12, int), np.zeros(12), pairs[:0], np.empty(0))
+    dual._less_factor(energy, record(factor=factor, positions=np.ones(12)), pairs)
+    exact = np.vectorize(Fraction, otypes=[object])(factor)
+    products = -exact[1:12] @ exact[0]
+    assert ((seen[0].lo <= products) & (products <= seen[0].hi)).all()
