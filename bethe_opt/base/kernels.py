@@ -18,7 +18,8 @@ from bethe_opt.base.kernel_cache import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False}
+"""Left unset, `fastmath` would be that of a kernel's first caller, and could undo a compensated sum."""
 _NO_ENTRY = {"no_cpython_wrapper": True}
 _decorating = threading.Lock()
 

@@ -3,6 +3,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from bethe_opt.base.kernels import kernel
 from bethe_opt.base.rounding import UNIT, add, grouped_sum
 from tests.formulas.draws import draws
 
@@ -13,6 +14,12 @@ def test_a_step_of_a_compensated_sum_loses_nothing():
         new, lost = add(total, 0.0, term)
         assert Fraction(new) + Fraction(lost) == Fraction(total) + Fraction(term)
         assert add(total, 0.5, term) == (new, 0.5 + lost)
+
+
+def test_a_caller_with_fastmath_does_not_undo_a_compensated_sum():
+    fresh = kernel(add.py_func)
+    careless = kernel(fastmath=True)(lambda total, term: fresh(total, 0, term))
+    assert careless(1.0, 1e-20) == (1.0, 1e-20)
 
 
 def test_a_group_keeps_its_small_terms_beside_large_ones_that_cancel():
