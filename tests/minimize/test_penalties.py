@@ -55,6 +55,7 @@ def test_optimal_is_within_the_gap_and_penalties_are_solved(name):
         result, least = minimize(energy, backend=name), min(every_energy(energy))
         case = kind, penalty, constant, whole, result.message
         assert result.lower_bound <= float(least), case
+        assert "out of time" not in result.message, case
         if result.status == "optimal":
             exact = whole and abs(least) < 2**53
             rounding = 5 * math.ulp(float(least) - constant)

@@ -20,6 +20,8 @@ _HASTY, _THOROUGH = 0.25, 1e-3
 _PATIENCE, _RESTLESS = 8, 2
 """It also ends after so many stages that gain next to nothing, or five times as many without one.
 The general relaxation is restless if it has a cutoff, as the next mesh or branch goes on from it."""
+_RECOVERY = 100
+"""For so many stages the bound may lie below the first, while the moments leave the start's."""
 _BRIEF = 3000
 """With more variables, a factorisation may take too long to begin after a stop."""
 _SPENDS = 0.15, 0.45
@@ -76,7 +78,7 @@ class Run:
             stage += 1
             enough = max(self.gap / 4, (_HASTY if hasty else _THOROUGH) * (self._room() - self.gap))
             idle, mark = (0, hope) if hope > mark + enough / 4 else (idle + 1, mark)
-            if hope < first - enough:  # The moments are still on their way from the start's.
+            if hope < first - enough and stage < _RECOVERY:
                 idle = 0
             left = min(relaxation.adjust(self._room()), self.value - self.hope)
             if left < enough or idle > patience:
