@@ -52,7 +52,8 @@ class Scripted(Backend):
             Path(self.gate, f"child-{child.pid}").touch()
             ctypes.PyDLL(None).sleep(600)  # holds the GIL
         if self.act == "hoard":
-            hoard = [np.ones(10**7) for _ in range(8)]
+            with clock.paused():  # Fresh memory can be slow to fill.
+                hoard = [np.ones(10**7) for _ in range(8)]
             time.sleep(600)
             del hoard
         if self.act == "compile":

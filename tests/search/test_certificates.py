@@ -8,6 +8,7 @@ import pytest
 from bethe_opt import Model, free_energy, generate, read
 from tests.checker.solving import solve
 from tests.formulas.draws import EFFORT
+from tests.minimize.test_backends import installed
 from tests.search.models import (
     BP_FAILS,
     awkward,
@@ -123,7 +124,7 @@ def test_the_models_where_bp_fails(name):
 @pytest.mark.parametrize("seed", range(3))
 def test_each_cut_certifies_by_the_mesh_alone(backend, seed):
     model = generate(f"complete:n=10,W=5,kind=attractive,seed={seed}")
-    result = certified(model, backend=backend, **BARE)
+    result = certified(model, backend=installed(backend), **BARE)
     assert overlap(result, certified(model))
     assert 20 < result.mesh_points < 1000
     assert {stage.backend for stage in result.route if stage.step == "mesh"} == {backend}
