@@ -136,13 +136,15 @@ class Balls(FactorMethod):
             ):
                 yield None
                 continue
-            last = gap
+            last, openness = gap, search.openness
             for i in np.argsort(-edges * looseness(core, search.root.ends)).tolist():
                 if edges[i] and looseness(core, search.root.ends)[i] > PARAMETERS.loose:
                     yield 200
                     claims, messages = np.sqrt(search.claims), search.best.messages.copy()
                     for _ in range(4):
                         claims = search.reweight(messages, claims, i)
+            has_paid = search.openness < PARAMETERS.rest * openness
+            self.hope = PARAMETERS.likely if has_paid else PARAMETERS.unlikely
 
 
 class Shaving(FactorMethod):
