@@ -76,6 +76,7 @@ def test_a_wider_interval_raises_no_bound(name, files, tmp_path, monkeypatch):
 
 def test_a_wider_interval_raises_no_chance_or_surprise_of_the_forests(tmp_path, monkeypatch):
     (problem, step), seen = step_of("reweighted box", tmp_path, monkeypatch), []
+    step.floats("chances", None)[:] *= 0.9  # The picks must then be scaled down to them.
     monkeypatch.setattr(
         reweighted, "_mean_costs", lambda *given: seen.append(given) or np.zeros(2 * problem.free)
     )

@@ -1,6 +1,7 @@
 """The two bounds on the loss, against exact arithmetic."""
 
 import math
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -46,6 +47,24 @@ def test_a_variable_with_no_edge_proves_no_more_than_its_entropy(ones):
     loss = Loss.of(np.arange(10)[:, None] < ones, EDGES[:0], 0.0)
     entropy = -0.1 * math.log(0.1) - 0.9 * math.log(0.9)
     assert loss.lower(loss.data._replace(marginals=np.full((1, 1), 0.5))) <= entropy
+
+
+@pytest.mark.parametrize("edges", [EDGES[:0], EDGES[:1]], ids=len)
+def test_the_entropy_is_rounded_down(edges):
+    """On a forest with no misses, the least loss is the data's entropy."""
+    for seed in range(8):
+        x = np.random.default_rng(seed).random((64, 1 + len(edges))) < 0.4
+        chances = [Decimal(int(k)) / 64 for k in np.unique(x, axis=0, return_counts=True)[1]]
+        loss = Loss.of(x, edges, 1.0)
+        assert loss.lower(loss.data) <= -sum(p * p.ln() for p in chances)
+
+
+def test_the_component_that_makes_up_the_moments_may_have_negative_entropy():
+    """The data have empty cells and the mixture has none, so that component is the data."""
+    edges = np.transpose(np.triu_indices(6, 1))
+    loss = Loss.of(np.array([[False] * 6, [True] * 6]), edges, 0.0)
+    uniform = loss.data._replace(edge_marginals=np.full((1, 15, 2, 2), 0.25))
+    assert loss.lower(uniform) <= (6 - 15) * math.log(2)
 
 
 def test_any_numbers_are_made_a_mixture_exactly():

@@ -11,7 +11,7 @@ from bethe_opt.energy.backend import Start
 from bethe_opt.energy.energy import Energy
 from bethe_opt.energy.registry import load_backend
 from bethe_opt_backends.mplp.relaxation import Relaxation
-from tests.checker.test_duals import proved
+from tests.checker.test_duals import proved, submodular_energy
 from tests.minimize.energies import complete, min_marginals
 
 exact = np.vectorize(Fraction, otypes=[object])
@@ -85,27 +85,66 @@ def test_parallel_tables_are_summed_from_below():
     assert (relaxation.costs[16:] <= exact(tables).sum(axis=0).ravel()).all()
 
 
+def dual_value(energy, dual):
+    """The constant, and the least of each variable's and each pair's term."""
+    unary, sizes = [exact(energy.unary(i)) for i in range(energy.n)], energy.labels[dual.pairs]
+    rows, tables = np.split(exact(dual.messages), np.cumsum(sizes)), {}
+    for p, (i, j) in enumerate(dual.pairs):
+        unary[i], unary[j] = unary[i] - rows[2 * p], unary[j] - rows[2 * p + 1]
+        tables[i, j] = rows[2 * p][:, None] + rows[2 * p + 1]
+    for e, (i, j) in enumerate(energy.edges):
+        tables[min(i, j), max(i, j)] += exact(energy.table(e) if i < j else energy.table(e).T)
+    return Fraction(energy.constant) + sum(term.min() for term in (*unary, *tables.values()))
+
+
+def cancelling(seed, kind):
+    """An energy whose large costs cancel: among parallel tables, or between tables and a variable."""
+    random = np.random.default_rng(seed)
+    large, small = random.normal(0, 1e6), random.normal(size=(6, 1, 1))
+    if kind == "tables":
+        return Energy(np.zeros((2, 1)), [(0, 1)] * 3, [[[large]], small[0], [[-large]]])
+    if kind == "variable":
+        tables = [[[large]], small[0], [[-large]]]
+        return Energy(np.zeros((4, 1)), [(0, 1), (0, 2), (0, 3)], tables)
+    return Energy(np.array([[large], [0.0]]), [(0, 1)], small[:1], -large)
+
+
+@pytest.mark.parametrize("kind", ["tables", "variable", "constant", "submodular"])
+def test_a_flow_claims_no_more_than_its_messages_prove(kind):
+    for seed in range(8):
+        energy = submodular_energy(seed) if kind == "submodular" else cancelling(seed, kind)
+        start = Start(wants_dual=True)
+        answer = load_backend("flow").solve(energy, gap=0.0, stop=Stop(), start=start)
+        assert answer.lower_bound <= dual_value(energy, answer.dual)
+
+
 @pytest.mark.parametrize("large", range(3))
-def test_a_flow_claims_no_more_than_its_messages_prove(large):
+def test_a_flow_rounds_down_whichever_costs_are_large(large):
     sizes, edges = np.where(np.arange(3) == large, 1e6, 1.0), [(0, 1), (1, 0), (0, 1), (1, 2)]
     for seed in range(12):
         energy = drawn(np.random.default_rng(seed), [1, 1 + seed % 2, 1], edges, sizes)
-        answer = load_backend("flow").solve(
-            energy, gap=0.0, stop=Stop(), start=Start(wants_dual=True)
-        )
-        first, to_0, to_2, last = np.split(exact(answer.dual.messages), [1, 2 + seed % 2, -1])
-        (a, b, c), table = (
-            (exact(energy.unary(i)) for i in range(3)),
-            [exact(energy.table(e)).ravel() for e in range(4)],
-        )
-        terms = (
-            a - first,
-            b - to_0 - to_2,
-            c - last,
-            sum(table[:3]) + first + to_0,
-            table[3] + to_2 + last,
-        )
-        assert answer.lower_bound <= Fraction(energy.constant) + sum(map(min, terms))
+        start = Start(wants_dual=True)
+        answer = load_backend("flow").solve(energy, gap=0.0, stop=Stop(), start=start)
+        assert answer.lower_bound <= dual_value(energy, answer.dual)
+
+
+@pytest.mark.parametrize("cancels", ["rows", "tables"])
+def test_mplp_charges_for_large_messages_that_cancel(cancels):
+    """They go round a triangle, and leave every term near 0."""
+    energy = Energy(np.zeros((3, 1)), complete(3), np.zeros((3, 1, 1)))
+    for seed in range(12):
+        relaxation = with_any_messages(random := np.random.default_rng(seed), energy, [0, 0])
+        (rows, tables), layout = relaxation.messages, relaxation.layout
+        a, b, c = random.normal(0, [1e6, 1, 1e3])
+        if cancels == "rows":
+            rows[layout.row[:-1]] = a, b, -a, c, -b, -c
+            tables[layout.table[:-1]] = a + b, c - a, -b - c
+        else:
+            tables[layout.table[:-1]] = a, -a - b, b
+        bound, sides = relaxation.prove(), exact(tables[layout.table[:-1]])
+        assert bound <= 0
+        assert relaxation.floors[0] <= sides.sum()
+        assert (relaxation.label_bounds() <= 0).all()
 
 
 @pytest.mark.parametrize("sign", [-1, 1])
