@@ -147,6 +147,8 @@ FORGERIES = [
     ("aligned", put("cavities", ..., lambda y: y / 2), "does not lower"),
     ("aligned", put("cavities", ..., lambda y: y * 2), "lowers the lesser"),
     ("aligned", put("signs", 0, lambda sign: -sign), "still repels"),
+    ("aligned", put("signs", 0, lambda sign: sign / 2), "not 1 or -1"),
+    ("aligned", put("cavities", (0, 0), -1.0), "negative or out of order"),
     ("aligned", update(lift=-0.1), "lift is negative"),
     ("aligned", update(lift=0.1), "does not lower"),
     ("mirror", collapse_box, "half of the mirrored"),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bethe_opt.model.bethe import value
-from bethe_opt_check import check, dual, ladder, mesh, persistency, reweighted
+from bethe_opt_check import check, dual, ladder, mesh, persistency, propagation, reweighted
 from bethe_opt_check.container import Rejected
 from bethe_opt_check.formulas import concave_share, plane
 from bethe_opt_check.interval import Interval
@@ -125,6 +125,22 @@ def test_a_wider_interval_lowers_no_value_of_a_point(monkeypatch):
         return [-persistency.value_above(pinned(), np.array([0.4, -1, 2, 0.7]))]
 
     assert_wider_proves_no_more(bounds, "persistency", monkeypatch)
+
+
+def test_a_wider_interval_narrows_no_message_from_the_corners(monkeypatch):
+    def bounds():
+        propagation._narrow_to_corners(pinned(), into := np.full((2, 10), 9.0))
+        return [-into]
+
+    assert_wider_proves_no_more(bounds, "propagation", monkeypatch)
+
+
+def test_interval_bp_charges_for_messages_that_vanish_in_a_long_sum():
+    edges, tiny = np.column_stack((np.zeros(900, int), np.arange(1, 901))), 0.49 * np.spacing(128.0)
+    messages = propagation._Messages(Problem.whole(np.zeros(901), edges, np.full(900, 300.0)))
+    messages.into[:, :900] = np.append(128, np.full(899, tiny))
+    messages.send(np.array([0]))
+    assert (messages.z[:, 0] - 128 >= 899 * tiny).all()
 
 
 def above_f(w, keys):
