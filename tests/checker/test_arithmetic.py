@@ -88,6 +88,17 @@ def test_operations_and_sums_against_fractions():
         Interval(1.0) / Interval(-1.0, 1.0)
 
 
+def test_an_entry_of_an_interval_keeps_both_ends():
+    entry = Interval(np.array([1.0, 2]), np.array([3.0, 4]))[1]
+    assert (entry.lo, entry.hi) == (2, 4)
+
+
+def test_positive_sums_allow_for_their_length_and_for_rounded_products():
+    x = np.tile(np.append(1, np.full(900, 0.9 * 2.0**-53))[:, None], 2).T  # summed one by one
+    assert (interval.positive_sums(x, 1) - 1 >= 900 * x[0, 1]).all()
+    assert interval.positive_sums(np.ones(1), 1, products=50) - 1 >= 50 * 2.0**-53
+
+
 def chance(z):
     return 1 / (1 + mpmath.exp(-mpf(z)))
 

@@ -13,6 +13,7 @@ from bethe_opt.model.bethe import value
 from bethe_opt_check import convex, fixing, mesh, persistency, symmetry
 from bethe_opt_check.container import Rejected
 from bethe_opt_check.interval import Interval
+from bethe_opt_check.model import Model, certain_states
 from bethe_opt_check.problem import Problem, Stretches
 from bethe_opt_check.proof import RULES
 from tests.checker.records import record
@@ -201,3 +202,19 @@ def test_a_field_of_the_wrong_sign_is_paid_for_and_gives_no_box():
         assert aligned(theta).floor <= -np.logaddexp(0, theta).sum()
         with pytest.raises(Rejected, match="wrong sign"):
             aligned(theta, box=np.array([[-9.0, -9], [9, 9]]))
+
+
+def test_on_a_tree_the_certain_states_are_those_of_every_allowed_labelling():
+    edges, found = np.array([(0, 1), (2, 1), (2, 3)]), 0
+    x = np.array(list(itertools.product(range(2), repeat=4)))
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        unary = np.where(random.random((4, 2)) < 0.1, -np.inf, 0.0)
+        tables = np.where(random.random((3, 2, 2)) < 0.2, -np.inf, 0.0)
+        pairs = tables[np.arange(3), x[:, edges[:, 0]], x[:, edges[:, 1]]]
+        allowed = x[unary[np.arange(4), x].sum(axis=1) + pairs.sum(axis=1) == 0]
+        certain = certain_states(Model(unary, edges, tables, np.zeros(1)))
+        if len(allowed):
+            assert np.array_equal(certain, (allowed[:, :, None] == [0, 1]).all(axis=0))
+            found += certain.sum()
+    assert found > 20
