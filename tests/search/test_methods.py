@@ -143,3 +143,9 @@ def test_every_method_has_shown_what_it_earns():
     covers those, and the uniform mesh is there to be compared with."""
     others = {"local search", "windows", "tree-reweighted box", "uniform mesh"}
     assert set(NAMES) == EARNINGS.keys() | others
+
+
+def test_persistency_is_not_starved_when_two_wells_nearly_tie(monkeypatch):
+    """It gains nothing until its step is very fine, while the ladder gains a little at each turn."""
+    model = families.random_field(np.random.default_rng(5), 8, 3, 0.22, 0.05)
+    assert work_to_certify(model, 0.01, (), 1e9, monkeypatch) < 1e9

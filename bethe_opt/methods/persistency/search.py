@@ -25,7 +25,7 @@ from bethe_opt.model.box import Box
 from bethe_opt.model.network import Network
 
 _FIRST_STEP, _FINE_STEP = 0.05, 2e-3
-"""The step is halved at each turn. Wells that the second cannot tell apart are seldom parted."""
+"""The step is halved at each turn. Below the second it seldom parts wells, so hope falls with it."""
 _CUTS = 20
 _LEAST_GAIN = 0.05
 """The search for a corner ends once it could remove no more than this share of the box."""
@@ -65,9 +65,10 @@ class Persistency(Method):
         if not task.attractive:
             return likely_if(not task.is_small)
         is_steep = task.suits_ladders and task.stiffness > PARAMETERS.stiff
-        if is_steep or task.is_stiff or self._step(notes) < _FINE_STEP:
+        if is_steep or task.is_stiff:
             return PARAMETERS.likely
-        return PARAMETERS.favourite / self.fade ** min(self.idle, 100)
+        unfaded = PARAMETERS.favourite / self.fade ** min(self.idle, 100)
+        return max(unfaded * min(self._step(notes) / _FINE_STEP, 1.0) ** 2, PARAMETERS.likely)
 
     def run(self, turn: Turn) -> None:
         task = self.task
