@@ -52,8 +52,14 @@ def least_eigenvalue(matrix: Symmetric, doubt: float) -> tuple[float, float]:
     tolerance = min(max(doubt / typical, 1e-6), 1e-2)
     shifted = matrix._replace(diagonal=matrix.diagonal - typical).compressed()
     start = np.random.default_rng(0).standard_normal(n)
+
+    def times(vector: Floats) -> Floats:
+        charge(shifted.nnz + 20 * n)  # ARPACK's own step is most of this
+        return np.asarray(shifted @ vector)
+
+    operator = linalg.LinearOperator((n, n), times, dtype=np.float64)
     try:
-        values = linalg.eigsh(shifted, 1, which="SA", v0=start, tol=tolerance, maxiter=300)[0]
+        values = linalg.eigsh(operator, 1, which="SA", v0=start, tol=tolerance, maxiter=300)[0]
     except linalg.ArpackError:
         return -norm, norm
     return float(values[0]) + typical, tolerance * typical
