@@ -36,6 +36,8 @@ class Parameters:
     wide: float = 8.0
     """A network has long cycles if its envelope's work is over this times the square of its size.
     That of a lattice in the plane is about half as much."""
+    quick_spectrum: int = 1000
+    """On a larger lattice the least eigenvalues crowd together, so hope in `sdp` falls with size."""
     smooth: float = 0.5
     """Fields are smooth if they differ by less than this, in the mean, across an edge."""
     firm: float = 0.5

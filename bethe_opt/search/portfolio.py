@@ -89,7 +89,9 @@ class Portfolio:
         a bound of its own, from the method that proved the last one and from the cheapest,
         unless that would be more than all the work that the half has had."""
         due: set[str | None] = {
-            bid.name for bid, method in bids if not method.turns and bid.hope >= PARAMETERS.likely
+            bid.name
+            for bid, method in bids
+            if bid.hope >= PARAMETERS.likely and (not method.turns or method.may_close_alone)
         }
         if notes.tried is not None:
             exact = {method.name for method in self.methods if method.is_exact_on_small_boxes}

@@ -149,3 +149,8 @@ def test_persistency_is_not_starved_when_two_wells_nearly_tie(monkeypatch):
     """It gains nothing until its step is very fine, while the ladder gains a little at each turn."""
     model = families.random_field(np.random.default_rng(5), 8, 3, 0.22, 0.05)
     assert work_to_certify(model, 0.01, (), 1e9, monkeypatch) < 1e9
+
+
+def test_on_a_lattice_sdp_does_not_wait_for_mplp(monkeypatch):
+    model = families.mixed_grid(np.random.default_rng(0), 10, 2.0, 0.25)
+    assert work_to_certify(model, 0.01, (), 1e9, monkeypatch) < 1e9

@@ -48,7 +48,8 @@ def test_it_closes_a_sparse_glass_and_its_certificate_is_verified(tmp_path):
     [
         ("sk:n=40", True),
         ("sk:n=12", False),
-        ("torus:size=8", False),
+        ("torus:size=6", False),
+        ("torus:size=8", True),
         ("regular:n=1200,degree=4,J=0.5,couplings=pm", True),
     ],
 )

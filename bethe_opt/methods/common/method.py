@@ -45,6 +45,11 @@ class Method(ABC):
         """Whether its own turn uses all the threads, so that no other method should start beside it."""
         return False
 
+    @property
+    def may_close_alone(self) -> bool:
+        """Whether the first branch should wait for as long as this method gains on its own bound."""
+        return False
+
     def applies(self) -> bool:
         """Whether its theorem holds for this subproblem, and its arrays fit in memory."""
         return True

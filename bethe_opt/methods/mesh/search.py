@@ -13,6 +13,7 @@ from bethe_opt.methods.common.solver import Solver
 from bethe_opt.methods.common.task import Notes
 from bethe_opt.methods.common.termination import Termination
 from bethe_opt.methods.common.turn import Turn
+from bethe_opt.methods.common.view import NodeView
 from bethe_opt.methods.mesh.rounds import (
     FIRST_LABELS,
     chord_round,
@@ -87,6 +88,14 @@ class ChordMesh(Method):
         is_led = notes.holder not in (None, self.name) and not notes.is_resting(notes.holder, task)
         return self._hope(notes, not (task.is_stiff or (is_led and task.has_long_cycles)))
 
+    @property
+    def may_close_alone(self) -> bool:
+        """Where all cycles are short, a bound that is far behind may lack only a finer mesh."""
+        task = self.task
+        if task.attractive or task.is_small or task.branched:
+            return False
+        return not (task.is_dense or task.has_long_cycles)
+
     def _hope(self, notes: Notes, suits: bool) -> float:
         """A large dense network has so many triangles that one turn of dual ascent is very long.
         Hope also falls as the method's own last bound falls behind the best."""
@@ -94,7 +103,7 @@ class ChordMesh(Method):
         is_slow = task.is_dense and not (task.is_small or self.plan.backend)
         behind = (task.value - last.bound) / max(task.gap, task.budget) if last else 1.0
         hope = PARAMETERS.unlikely / 10 if is_slow else likely_if(suits)
-        return hope / behind**2 if 1 < behind < math.inf else hope
+        return hope / behind**2 if 1 < behind < math.inf and not self.may_close_alone else hope
 
     def run(self, turn: Turn) -> None:
         task, view, last = self.task, turn.view, turn.state
@@ -108,7 +117,7 @@ class ChordMesh(Method):
         if done is None or turn.gap <= turn.budget or turn.stop():
             return
         before = last.bound if last else -math.inf
-        if step.bound > turn.node.bound - turn.gap:  # Further behind, a gain promises little.
+        if self.may_close_alone or step.bound > turn.node.bound - turn.gap:
             turn.approach(before, step.bound)
         if step.cell_bounds is not None:
             turn.suggest(step.bound, *where_to_branch(view, step))
@@ -131,7 +140,14 @@ class ChordMesh(Method):
         solver, last = turn.solver("mesh"), turn.state
         # Cutting an energy down would cost a backend its warm start.
         pruner = None if last and last.state is not None else self._pruner(turn)
-        return chord_round(turn.view, last, solver, pruner, self.plan.persistency, guide)
+        return chord_round(self._view(turn), last, solver, pruner, self.plan.persistency, guide)
+
+    def _view(self, turn: Turn) -> NodeView:
+        """Another method's bound would call for a finer mesh than this one's is ready for."""
+        view, last = turn.view, turn.state
+        if last and self.may_close_alone and last.bound > -math.inf:
+            return view._replace(bound=last.bound)
+        return view
 
     def _pruner(self, turn: Turn) -> Solver | None:
         """QPBO, to cut down each energy for a named backend. That would cost a certificate its dual."""
@@ -168,7 +184,7 @@ class TangentMesh(ChordMesh):
 
     def _round(self, turn: Turn, guide: Round | None) -> tuple[MeshStep, Round | None]:
         solver = turn.solver("mesh", None if self.plan.backend else "mplp")
-        return tangent_round(turn.view, turn.state, solver, self.plan.persistency, guide)
+        return tangent_round(self._view(turn), turn.state, solver, self.plan.persistency, guide)
 
     def _is_futile(self, done: Round, gap: float, before: float) -> bool:
         """In a flat valley no cell dies, and planes cannot follow a crease narrower than the cells."""

@@ -61,7 +61,9 @@ class Semidefinite(Method):
     def hope(self, notes: Notes) -> float:
         if self.plan.backend or self._suits:
             return PARAMETERS.favourite
-        return PARAMETERS.unlikely
+        if self.task.is_small:
+            return PARAMETERS.unlikely
+        return PARAMETERS.likely * min(1.0, PARAMETERS.quick_spectrum / self.network.free)
 
     @cached_property
     def _suits(self) -> bool:
