@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from bethe_opt.base.arrays import owners, starts
+from bethe_opt.base.arrays import best_states, owners, starts
 from bethe_opt.base.rounding import EXACT
 from bethe_opt.base.stop import Stop
 from bethe_opt.energy.backend import Start
@@ -46,8 +46,7 @@ def gathered(energy: Energy) -> Energy:
     end = owners(row)
     label = energy.label_start[dual.pairs.ravel()][end] + np.arange(len(end)) - row[end]
     # A variable's smallest cost has the finest digits, so it sends nothing.
-    finest = np.lexsort((np.abs(energy.unary_costs), owners(energy.label_start)))
-    silent = finest[energy.label_start[:-1]] - energy.label_start[:-1]
+    silent = best_states(-np.abs(energy.unary_costs), energy.label_start)
     messages -= messages[row[:-1] + silent[dual.pairs.ravel()]][end]
     sent = np.bincount(label, messages, len(energy.unary_costs))
     got = np.zeros(len(tables))

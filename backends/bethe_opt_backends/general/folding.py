@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bethe_opt.base.arrays import Bools, Ints, owners, starts
+from bethe_opt.base.arrays import Bools, Ints, best_states, owners, starts
 from bethe_opt.energy.energy import Energy
 from bethe_opt.energy.hidden import allowed_entries
 from bethe_opt_backends.natives.problem import Factors
@@ -27,8 +27,7 @@ class Folding:
         whole[self.visible] = labels
         costs = np.where(self._is_tuple, energy.unary_costs, np.inf)
         costs[self._label[whole[self._member] != self.factors.tuples]] = np.inf
-        cheapest = np.lexsort((costs, owners(start)))[start[:-1]] - start[:-1]
-        return np.where(self.visible, whole, cheapest)
+        return np.where(self.visible, whole, best_states(-costs, start))
 
     def _fold(self, hidden: Bools) -> None:
         energy, start = self._energy, self._energy.label_start

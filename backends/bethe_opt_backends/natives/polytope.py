@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bethe_opt.base.arrays import Bools, Floats, Ints, owners, starts
+from bethe_opt.base.arrays import Bools, Floats, Ints, best_states, owners, starts
 from bethe_opt.energy.polytope import Equations
 from bethe_opt_backends.natives.problem import Cuts, Problem
 
@@ -74,9 +74,7 @@ class Polytope(Equations):
 
     def rounded(self, values: Floats) -> Ints:
         """The label of each variable that has the largest share."""
-        start = self.problem.label_start[:-1]
-        labels: Ints = np.lexsort((-values[: self.labels], self.variable))[start] - start
-        return labels
+        return best_states(values[: self.labels], self.problem.label_start)
 
 
 def _of_factors(problem: Problem, first: int) -> tuple[list[float], Rows]:
