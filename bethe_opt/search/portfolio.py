@@ -85,9 +85,10 @@ class Portfolio:
         return next((pair for pair in bids if pair[0].name in due), None)
 
     def _due(self, bids: list[tuple[Bid, Method]], notes: Notes) -> set[str | None]:
-        """A branch cannot be undone, so each likely method has a turn before the first. A half seeks
-        a bound of its own, from the method that proved the last one and from the cheapest,
-        unless that would be more than all the work that the half has had."""
+        """A branch cannot be undone, so each likely method has a turn before the first, and one that
+        may close the gap alone goes on while it gains. A half seeks a bound of its own, from the
+        method that proved the last one and from the cheapest, unless that would be more than all
+        the work that the half has had."""
         due: set[str | None] = {
             bid.name
             for bid, method in bids
